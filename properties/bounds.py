@@ -1,0 +1,174 @@
+"""The error that a numerically stable algorithm may make, element by element:
+
+    |got − exact| ≤ 16 · (u·|exact| + moved + u·cancelled) + underflow
+
+Each op gives `moved` and `cancelled` in closed form. This module does the rest.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from mathcheck import reference
+from mathcheck.properties.precision import MARGIN, Array, Precision
+
+Axis = int | tuple[int, ...] | None
+
+
+@dataclass(frozen=True)
+class Given:
+    """One use of an op: its arguments in float64, its axis and options, and the precision."""
+
+    args: tuple[Array, ...]
+    axis: Axis
+    options: Mapping[str, Any]
+    precision: Precision
+
+    @property
+    def reduction(self) -> str:
+        return str(self.options.get("reduction", "none"))
+
+    @cached_property
+    def kept(self) -> Array | bool:
+        """Which samples count: those whose label is not ignored."""
+        ignored = self.options.get("ignore_index")
+        return True if ignored is None else np.asarray(self.args[1] != ignored)
+
+    def divisor(self, shape: tuple[int, ...]) -> int:
+        """What the reduction divides the sum of per-sample losses by."""
+        return int(np.broadcast_to(self.kept, shape).sum()) if self.reduction == "mean" else 1
+
+    def reduce(self, losses: Array) -> Array:
+        """Apply the reduction to per-sample values."""
+        if self.reduction == "none":
+            return losses
+        return np.asarray(np.sum(losses, dtype=np.float64) / self.divisor(np.shape(losses)))
+
+    def spread(self, cotangent: Array, shape: tuple[int, ...]) -> Array:
+        """The cotangent that reaches each sample through the reduction."""
+        return np.broadcast_to(cotangent / np.float64(self.divisor(shape)), shape)
+
+    def unreduced(self, values: Array) -> Array:
+        """Per-sample values, shaped to broadcast against the first argument."""
+        return values if self.axis is None else np.expand_dims(values, self.axis)
+
+
+@dataclass(frozen=True)
+class Terms:
+    """An op's part of the bound. Where either is not finite, libraries differ and any result passes.
+
+    `moved` is how far the exact answer moves when the inputs move by a rounding. `cancelled` is
+    the largest term that the accepted formula cancels. `u` replaces the precision's own.
+    """
+
+    moved: Array | float = 0.0
+    cancelled: Array | float = 0.0
+    u: float | None = None
+
+
+@dataclass(frozen=True)
+class Expected:
+    """The true value of one output or gradient, and how far off a sound function may be."""
+
+    exact: Array
+    allowed: Array
+    cancelled: Array | float = 0.0
+
+
+class Oracle(Protocol):
+    """Knows what to expect. It sees the result too, so that it can stop once that is shown sound."""
+
+    def values(self, given: Given, got: tuple[Array, ...] = ()) -> tuple[Expected, ...]: ...
+
+    def gradients(
+        self, given: Given, cotangents: tuple[Array, ...], got: tuple[Array, ...] = ()
+    ) -> tuple[Expected, ...]: ...
+
+
+def no_terms(given: Given, *arrays: Array) -> Terms:
+    """The bound of an op that is accurate relative to its result."""
+    return Terms()
+
+
+@dataclass(frozen=True)
+class Derived:
+    """The oracle of a catalogued op: its reference function, and its terms in closed form.
+
+    `bound(given, exact, *args)` sees one value per sample. `gradient_bound(given, g, *args)` sees
+    the size of each sample's cotangent, and returns terms for each gradient.
+    """
+
+    function: Callable[..., Any]
+    bound: Callable[..., Terms] = no_terms
+    gradient_bound: Callable[..., Terms | tuple[Terms, ...]] = no_terms
+    along_axis: bool = True
+
+    def keywords(self, given: Given) -> dict[str, Any]:
+        return {**given.options, "axis": given.axis} if self.along_axis else dict(given.options)
+
+    def exact(self, given: Given) -> Array:
+        return np.asarray(self.function(*given.args, **self.keywords(given)))
+
+    def values(self, given: Given, got: tuple[Array, ...] = ()) -> tuple[Expected, ...]:
+        given = self._counted(given)
+        exact = self.exact(_per_sample(given))
+        each = _expected(given.precision, exact, self.bound(given, exact, *given.args))
+        if given.reduction == "none":
+            return (each,)
+        # A sample that overflows alone spoils the total in any implementation.
+        allowed = np.where(np.abs(exact) < given.precision.max / 4, each.allowed, np.inf)
+        summing = MARGIN * given.precision.over(exact.size).u * np.abs(exact)
+        allowed = given.reduce(np.where(given.kept, allowed + summing, 0))
+        cancelled = given.reduce(np.broadcast_to(each.cancelled, exact.shape))
+        return (Expected(self.exact(given), allowed + given.precision.underflow, cancelled),)
+
+    def gradients(
+        self, given: Given, cotangents: tuple[Array, ...], got: tuple[Array, ...] = ()
+    ) -> tuple[Expected, ...]:
+        given, (cotangent,) = self._counted(given), cotangents
+        name, keywords = self.function.__name__, self.keywords(given)
+        exact = reference.vjp(name, *given.args, cotangent=cotangent, **keywords)
+        if given.reduction != "none":
+            cotangent = given.spread(cotangent, self._samples(given))
+        # Adding `tiny` allows for a cotangent that underflows on its way, whatever multiplies it.
+        terms = self.gradient_bound(given, np.abs(cotangent) + given.precision.tiny, *given.args)
+        return tuple(
+            _expected(given.precision, gradient, part)
+            for gradient, part in zip(exact, terms if isinstance(terms, tuple) else (terms,), strict=False)
+        )
+
+    def _samples(self, given: Given) -> tuple[int, ...]:
+        """The shape of the per-sample losses."""
+        shape = given.args[0].shape
+        summed = self._summed_axes(given)
+        return tuple(size for axis, size in enumerate(shape) if axis not in summed)
+
+    def _summed_axes(self, given: Given) -> list[int]:
+        if not self.along_axis:
+            return []
+        axes = range(given.args[0].ndim)
+        if given.axis is None:
+            return list(axes)
+        return [axes[axis] for axis in (given.axis if isinstance(given.axis, tuple) else [given.axis])]
+
+    def _counted(self, given: Given) -> Given:
+        terms = math.prod(given.args[0].shape[axis] for axis in self._summed_axes(given))
+        return replace(given, precision=given.precision.over(terms))
+
+
+def _per_sample(given: Given) -> Given:
+    if given.reduction == "none":
+        return given
+    return replace(given, options={**given.options, "reduction": "none"})
+
+
+def _expected(precision: Precision, exact: Array, terms: Terms) -> Expected:
+    exact, u = np.asarray(exact), terms.u or precision.u
+    # An infinite answer, such as the log-probability of a masked class, keeps a finite allowance.
+    size = np.minimum(np.abs(exact), precision.max)
+    allowed = MARGIN * (u * size + u * terms.cancelled + terms.moved) + precision.underflow
+    return Expected(exact, np.asarray(allowed), terms.cancelled)

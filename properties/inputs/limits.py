@@ -1,0 +1,103 @@
+"""Limits that a user declares for a function, which the search then keeps to."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import TypeVar
+
+from mathcheck.properties.inputs.cases import Case, Form, Sizes
+from mathcheck.properties.inputs.domains import Real
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Limits:
+    """What a function does not promise.
+
+    `max_length`, `multiple_of` and `lengths` apply to the op's own axis. As mappings they apply
+    to dimensions by name: `lengths={"dim": [64, 128]}`.
+    """
+
+    contiguous: bool = False
+    """It takes only contiguous arrays."""
+    max_length: int | Mapping[str, int] | None = None
+    multiple_of: int | Mapping[str, int] | None = None
+    lengths: Sequence[int] | Mapping[str, Sequence[int]] | None = None
+    """It takes only these lengths."""
+    values: tuple[float, float] | None = None
+    """It takes only real arguments in this closed range."""
+    in_place: bool = False
+    """It may overwrite its arguments. If it returns None, the first one is the result."""
+    returns: str | None = None
+    """It returns this dtype, which is narrower than its input."""
+    rtol: float = 0.0
+    atol: float = 0.0
+    """It is approximate, and may be off by `atol + rtol · |exact|` more than a sound function."""
+
+    def __post_init__(self) -> None:
+        for name in ("max_length", "multiple_of", "lengths"):
+            limit = getattr(self, name)
+            for value in limit.values() if isinstance(limit, Mapping) else [limit]:
+                sizes = value if name == "lengths" and isinstance(value, Sequence) else [value]
+                whole = sizes and all(isinstance(size, int) and size > 0 for size in sizes)
+                if value is not None and not (whole and (name != "lengths" or sizes is value)):
+                    wanted = "a list of lengths" if name == "lengths" else "a whole number"
+                    raise ValueError(f"{name} must be {wanted} above 0, not {value!r}")
+        if self.values is not None and not self.values[0] < self.values[1]:
+            raise ValueError(f"values must be (low, high) with low < high, not {self.values!r}")
+        if not (0 <= self.rtol < math.inf and 0 <= self.atol < math.inf):
+            raise ValueError("rtol and atol must be finite and not negative")
+
+    def __repr__(self) -> str:
+        stated = (field.name for field in fields(self) if getattr(self, field.name))
+        return f"Limits({', '.join(f'{name}={getattr(self, name)!r}' for name in stated)})"
+
+    @property
+    def named_dims(self) -> set[str]:
+        limits = (self.max_length, self.multiple_of, self.lengths)
+        return {dim for limit in limits if isinstance(limit, Mapping) for dim in limit}
+
+    def narrow(self, form: Form) -> Form:
+        """The form with its real arguments held to the declared range."""
+        if self.values is None:
+            return form
+        low, high = self.values
+        arguments = [
+            replace(argument, domain=replace(argument.domain, low=low, high=high))
+            if isinstance(argument.domain, Real) and argument.domain.holds_anything
+            else argument
+            for argument in form.arguments
+        ]
+        return replace(form, arguments=tuple(arguments))
+
+    def fit(self, form: Form, sizes: Sizes) -> dict[str, int]:
+        """The nearest sizes that the function takes."""
+        fitted = {dim: self._fit(form, dim, size) for dim, size in sizes.items()}
+        if form.flat and isinstance(self.max_length, int) and form.elements(fitted) > self.max_length:
+            return {dim: size if dim in form.lengths else 1 for dim, size in fitted.items()}
+        return fitted
+
+    def admits(self, case: Case) -> bool:
+        in_range = (
+            argument.domain.holds(values)
+            for argument, values in zip(case.form.arguments, case.args, strict=True)
+            if isinstance(argument.domain, Real)
+        )
+        return self.fit(case.form, case.sizes) == case.sizes and all(in_range)
+
+    def _fit(self, form: Form, dim: str, size: int) -> int:
+        step = _for(self.multiple_of, form, dim) or 1
+        longest = _for(self.max_length, form, dim)
+        if listed := _for(self.lengths, form, dim):
+            return min(listed, key=lambda length: abs(math.log(length / size)))
+        if longest and longest < step:
+            raise ValueError(f"no length up to {longest} is a multiple of {step}")
+        size = -(-size // step) * step
+        return min(size, longest // step * step) if longest else size
+
+
+def _for(limit: _T | Mapping[str, _T] | None, form: Form, dim: str) -> _T | None:
+    if isinstance(limit, Mapping):
+        return limit.get(dim)
+    return limit if dim in form.lengths else None

@@ -1,0 +1,92 @@
+"""Recipes: a few numbers that NumPy expands into a case.
+
+Hypothesis's own arrays are mostly one repeated value at the sizes that matter here, so it draws
+recipes instead.
+"""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from mathcheck.properties.inputs.cases import Argument, Case, Domain, Draw, Form, Sizes, shape_of
+from mathcheck.properties.inputs.domains import Labels, Real
+from mathcheck.properties.inputs.regimes import PLAIN, Regime
+from mathcheck.properties.precision import Array, Precision, is_real, widen
+
+_COTANGENTS = (
+    PLAIN,
+    Regime(scale=0.3, offset=1),
+    Regime("sparse", 3),
+    Regime(scale=0, offset=1),
+    Regime(scale=1e-3),
+    Regime("spike last", -30),
+    Regime(scale=1e3),
+)
+
+
+class _Cotangent(Domain):
+    def make(self, draw: Draw) -> Array:
+        regime = _COTANGENTS[draw.variant % len(_COTANGENTS)]
+        # Sound kernels multiply a cotangent by a weight before they divide by anything.
+        regime = replace(regime, scale=min(regime.scale, draw.precision.max**0.3))
+        return regime.rows(draw.rng, draw.rows, draw.n)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to make one case.
+
+    Rows take `regimes` in turn, and run `along` a dimension where the argument leaves that open.
+    With a `focus`, only that argument takes the regimes. `layouts` repeat over the arrays.
+    `variant` rotates the lesser choices: kinds of weight, target, label, mask and cotangent.
+    """
+
+    form: Form
+    sizes: Sizes = field(hash=False)
+    regimes: tuple[Regime, ...] = (PLAIN,)
+    layouts: tuple[str, ...] = ("contiguous",)
+    along: str | None = None
+    focus: int | None = None
+    variant: int = 0
+    seed: int = 0
+
+    def build(self, precision: Precision, cotangents: bool = False) -> Case:
+        rng = np.random.default_rng([self.seed, self.variant])
+        arguments = list(self.form.arguments)
+        if cotangents:
+            arguments += [Argument("cotangent", _Cotangent(), dims) for dims in self.form.outputs]
+        layouts = [self.layouts[i % len(self.layouts)] for i in range(len(arguments))]
+        matrices: list[Array] = []
+        arrays = []
+        for position, argument in enumerate(arguments):
+            shape, axis = shape_of(argument.dims, self.sizes), self._axis(argument)
+            regimes = self.regimes if self.focus in (None, position) else (PLAIN,)
+            n = shape[axis] if shape else 1
+            draw = Draw(rng, regimes, self.variant, shape, n, self.sizes, precision, matrices)
+            matrix = argument.domain.make(draw)
+            if layouts[position] == "broadcast":
+                matrix = _repeating(matrix, argument, self.variant)
+            matrices.append(matrix)
+            values = _fold(matrix, shape, axis)
+            arrays.append(precision.round(values) if is_real(values) else np.array(values, order="C"))
+        return Case(self.form, tuple(arrays), tuple(layouts))
+
+    def _axis(self, argument: Argument) -> int:
+        if argument.axis is not None:
+            return argument.axis
+        return argument.dims.index(self.along) if self.along in argument.dims else -1
+
+
+def _repeating(matrix: Array, argument: Argument, variant: int) -> Array:
+    """The first row over and over, or where that stays valid, sometimes the first value."""
+    free = isinstance(argument.domain, Real | Labels | _Cotangent)
+    flat = free and np.isfinite(widen(matrix[0, 0])) and (variant % 2 or len(matrix) == 1)
+    return np.broadcast_to(matrix[:1, :1] if flat else matrix[:1], matrix.shape)
+
+
+def _fold(matrix: Array, shape: tuple[int, ...], axis: int) -> Array:
+    """The rows of a matrix, laid along one axis of an array."""
+    if axis in (-1, len(shape) - 1):
+        return matrix.reshape(shape)
+    others = [size for i, size in enumerate(shape) if i != axis % len(shape)]
+    return np.moveaxis(matrix.reshape(*others, -1), -1, axis)
