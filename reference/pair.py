@@ -1,0 +1,147 @@
+"""Numbers held as the sum of two float64 arrays, which gives about 100 bits.
+
+The rounding error of a float sum or product is itself a float, and a few more operations find it
+(Knuth's and Dekker's error-free transformations). A `Pair` carries those errors along in its tail.
+Its head is what plain float64 arithmetic gives, so an infinity or a NaN shows there as usual; the
+tail is then NaN, and `rounded` leaves it out.
+"""
+
+from __future__ import annotations
+
+from fractions import Fraction
+
+import numpy as np
+
+from .arguments import Array, Integers
+
+_LEADING_26_BITS = np.array(-1 << 27, dtype=np.int64)
+
+
+class Pair:
+    """The number `head + tail`, where the tail is about a rounding error of the head.
+
+    A sum that cancels leaves a tail that is large beside its head: call `normalised` before
+    multiplying or dividing it.
+
+    >>> (two_sum(np.array([1.0]), 1e-20) - 1.0).rounded()
+    array([1.e-20])
+    """
+
+    __slots__ = ("head", "tail")
+
+    def __init__(self, head: Array, tail: Array) -> None:
+        self.head = head
+        self.tail = tail
+
+    @staticmethod
+    def of(value: Array) -> Pair:
+        return Pair(value, np.zeros(1))
+
+    @staticmethod
+    def constant(value: Fraction | int) -> Pair:
+        head = float(value)
+        tail = value - (int(head) if isinstance(value, int) else Fraction(head))
+        return Pair(np.array([head]), np.array([float(tail)]))
+
+    def __neg__(self) -> Pair:
+        return Pair(-self.head, -self.tail)
+
+    def __add__(self, other: Pair | Array | float) -> Pair:
+        if isinstance(other, Pair):
+            total = self + other.head
+            total.tail += other.tail
+        else:
+            total = two_sum(self.head, other)
+            total.tail += self.tail
+        return total
+
+    def __sub__(self, other: Pair | Array | float) -> Pair:
+        return self + -other
+
+    def __mul__(self, other: Pair | Array | float) -> Pair:
+        if isinstance(other, Pair):
+            product = self * other.head
+            product.tail += self.head * other.tail
+        else:
+            product = two_product(self.head, other)
+            product.tail += self.tail * other
+        return product
+
+    def __truediv__(self, other: Pair) -> Pair:
+        quotient = self.head / other.head
+        return Pair(quotient, self._excess_over(other * quotient) / other.head)
+
+    def sqrt(self) -> Pair:
+        root = np.sqrt(self.head)
+        return Pair(root, self._excess_over(two_product(root, root)) / (2 * root))
+
+    def _excess_over(self, nearby: Pair) -> Array:
+        """The difference from a number so close that the heads subtract exactly."""
+        excess = self.head - nearby.head
+        excess -= nearby.tail
+        excess += self.tail
+        return excess
+
+    def ldexp(self, exponent: Integers) -> Pair:
+        return Pair(np.ldexp(self.head, exponent), np.ldexp(self.tail, exponent))
+
+    def sum(self) -> Pair:
+        """The sum along axis 0, good to about 85 bits of the sum of magnitudes."""
+        size = np.add.reduce(np.abs(self.head))
+        total, rest = extract(self.head, size)
+        if not np.isfinite(total).all():
+            total = np.where(np.isfinite(total), total, np.add.reduce(self.head))
+        rest += self.tail
+        return Pair(total, np.add.reduce(rest)).normalised()
+
+    def rounded(self) -> Array:
+        value = self.head + self.tail
+        lost = np.isnan(value)
+        return np.where(lost, self.head, value) if np.count_nonzero(lost) else value
+
+    def normalised(self) -> Pair:
+        """The same number, with the nearest float as its head."""
+        head = self.rounded()
+        tail = self.head - head
+        tail += self.tail
+        return Pair(head, tail)
+
+
+def two_sum(a: Array, b: Array | float) -> Pair:
+    """a + b, exactly."""
+    total = a + b
+    b_kept = total - a
+    error = a - (total - b_kept)
+    error += b - b_kept
+    return Pair(total, error)
+
+
+def two_product(a: Array, b: Array | float) -> Pair:
+    """a · b, to 104 bits, unless it underflows."""
+    a_high, a_low = split(a)
+    b_high, b_low = (a_high, a_low) if b is a else split(b)
+    product = a * b
+    error = a_high * b_high
+    error -= product
+    error += a_high * b_low
+    error += a_low * b_high
+    error += a_low * b_low
+    return Pair(product, error)
+
+
+def split(a: Array | float) -> tuple[Array, Array]:
+    """The leading 26 bits and the rest: halves short enough to multiply without rounding."""
+    high = (np.asarray(a).view(np.int64) & _LEADING_26_BITS).view(np.float64)
+    return high, a - high
+
+
+def extract(terms: Array, size: Array) -> tuple[Array, Array]:
+    """The exact sum along axis 0 of the terms' leading bits, and what is left of each term.
+
+    `size` is the sum of the magnitudes. Adding and removing a number well above it rounds every
+    term to one coarse grid, on which the terms add up without error (Rump, Ogita and Oishi).
+    """
+    anchor = 4 * size
+    leading = terms + anchor
+    leading -= anchor
+    return np.add.reduce(leading), terms - leading
