@@ -1,0 +1,1 @@
+"""Claims of introductory deep learning, shown by experiment. The functions return data."""
