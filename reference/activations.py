@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from fractions import Fraction
 
 import numpy as np
 
@@ -16,9 +15,8 @@ from .scaled import Scaled
 # Past this, exp(−x) is lost beside 1.
 _SATURATED = 50.0
 # The tanh form of gelu is x · sigmoid(√(8/π) · (x + 0.044715 x³)).
-_ROOT_8_OVER_PI = Fraction("1.595769121605730711759784239737527473903")
-_LINEAR = Pair.constant(_ROOT_8_OVER_PI)
-_CUBIC = Pair.constant(_ROOT_8_OVER_PI * Fraction("0.044715"))
+_LINEAR = Pair.constant(1595769121605730711759784239737527, 10**33)  # √(8/π)
+_CUBIC = (_LINEAR * Pair.constant(44715, 10**6)).normalised()
 _TANH_FORM_LIMIT = 30.0
 
 
@@ -118,7 +116,7 @@ def silu_vjp(x: object, *, cotangent: object) -> tuple[Array]:
 
 def gelu_vjp(x: object, approximate: str = "none", *, cotangent: object) -> tuple[Array]:
     def slope(a: Array) -> Scaled:
-        return bell(a) * (tail_over_bell(a).head - a / math.sqrt(2 * math.pi))
+        return bell(a) * (tail_over_bell(a).rounded() - a / math.sqrt(2 * math.pi))
 
     def tanh_form_slope(a: Array) -> Scaled:
         tail = _tanh_form_tail(a)
@@ -164,8 +162,7 @@ def _gated(x: object, tail: Callable[[Array], Scaled], limit: float) -> Array:
 
     def values(x: Array) -> Array:
         a = np.minimum(np.abs(x), limit)
-        below_zero = tail(a) * -a
-        below_zero.mantissa = below_zero.mantissa.normalised()
+        below_zero = (tail(a) * -a).normalised()
         return (below_zero.pair() + np.maximum(x, 0.0)).rounded()
 
     return elementwise(values, as_array("x", x))

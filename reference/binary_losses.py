@@ -62,7 +62,8 @@ def sigmoid_cross_entropy_vjp(
     def gradient(x: Array, t: Array, g: Array) -> Array:
         # sigmoid(x) − t, from the smaller of sigmoid(x) and 1 − sigmoid(x), which keeps its digits.
         side = np.copysign(1.0, x)
-        return ((1 + side) / 2 - t) * g - scaled_sigmoid(-np.abs(x)).times(side * g)
+        saturated: Array = ((1 + side) / 2 - t) * g
+        return saturated - scaled_sigmoid(-np.abs(x)).times(side * g)
 
     x = as_array("logits", logits)
     t, rows = _targets(targets, x, "logits")

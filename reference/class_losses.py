@@ -23,7 +23,7 @@ from .arguments import (
 )
 from .elementary import log
 from .logits import peak_and_excess, scaled_softmax
-from .pair import two_sum
+from .pair import Pair, two_sum
 from .reduction import reduced, row_cotangents
 from .rows import Block, Pieces, Rows
 from .scaled import Scaled, weighted_ratio
@@ -96,7 +96,7 @@ def softmax_cross_entropy(
         peak, excess = peak_and_excess(logits)
         surprises = logits.map(lambda x: Scaled.difference(peak, x) + excess)
         loss = surprises.map(Scaled.weighted, block.read(t)).sum()
-        return _smoothed(loss, surprises.sum() / rows.length, smoothing) if smoothing else loss
+        return _smoothed(loss, surprises.sum(), smoothing, rows) if smoothing else loss
 
     return reduced(rows, losses, reduction)
 
@@ -127,7 +127,7 @@ def sparse_softmax_cross_entropy(
         gap = Scaled.difference(peak, block.per_row(chosen))
         if smoothing:
             gaps = logits.map(lambda x: Scaled.difference(peak, x))
-            gap = _smoothed(gap, gaps.sum() / rows.length, smoothing)
+            gap = _smoothed(gap, gaps.sum(), smoothing, rows)
         return (gap + excess).zeroed(block.per_row(labels) < 0)
 
     return reduced(rows, losses, reduction, _count_kept(labels))
@@ -224,9 +224,12 @@ def _logit_gradient(
     return scaled_softmax(block.read(x)).map(lambda y, t: y.times(mass * g) - t * g, targets)
 
 
-def _smoothed(loss: Scaled, uniform_loss: Scaled, smoothing: float) -> Scaled:
+def _smoothed(loss: Scaled, total: Scaled, smoothing: float, rows: Rows) -> Scaled:
+    """(1 − α) · loss + α · total / classes."""
     alpha = np.array([smoothing])
-    return loss.weighted(Scaled.of(two_sum(-alpha, 1.0))) + uniform_loss * alpha
+    return (
+        loss.weighted(Scaled.of(two_sum(-alpha, 1.0))) + total * Pair.inverse(rows.length) * alpha
+    )
 
 
 def _probabilities(probabilities: object, axis: int) -> tuple[Array, Rows]:

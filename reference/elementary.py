@@ -1,4 +1,4 @@
-"""exp and log to about 65 bits.
+"""exp and log to about 64 bits.
 
 Both rest on one table of the powers 2**(k / 8192). Every positive number is such a power times a
 factor within 2**-14 of 1, and for that factor a short series in plain float64 is enough.
@@ -29,6 +29,9 @@ _STEPS_PER_UNIT = float(1 / _STEP)
 # A head of 28 bits times any count of steps, which has at most 25, is exact.
 _STEP_HEAD = round(_STEP * 2**41) / 2**41
 _STEP_TAIL = float(_STEP - Fraction(_STEP_HEAD))
+# (e**r − 1) / r. The second coefficient also stands in for the fourth, as well as it can over the
+# range of r: the error is 2**-65.
+_GROWTH_SERIES = (1.0, 1 / 2 + 0.83 * float(_STEP / 2) ** 2 / 24, 1 / 6)
 
 
 def exp(x: Pair | Array) -> Scaled:
@@ -45,11 +48,11 @@ def exp(x: Pair | Array) -> Scaled:
     rest -= correction
 
     power = _power(steps)
-    growth = polynomial(rest, (1.0, 1 / 2, 1 / 6, 1 / 24))
+    growth = polynomial(rest, _GROWTH_SERIES)
     growth *= rest
     growth *= power.mantissa.head
     power.mantissa.tail += growth
-    return Scaled(power.mantissa.normalised(), power.exponent)
+    return power
 
 
 def log(x: Pair | Array) -> Scaled:
@@ -97,8 +100,8 @@ def from_fixed_point(values: Sequence[int]) -> Pair:
 
 def _log_beside(steps: Array, power: Pair, excess: Pair) -> Pair:
     """ln(power + excess), where ln(power) is `steps` steps."""
-    ratio = excess.normalised() / power
-    r = ratio.head
+    ratio = excess / power
+    r = ratio.head + ratio.tail
     ratio.tail += r * r * polynomial(r, (-1 / 2, 1 / 3, -1 / 4, 1 / 5))
     return Pair(steps * _STEP_HEAD, steps * _STEP_TAIL) + ratio
 

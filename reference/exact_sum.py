@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
 from .arguments import Array, Integers
-from .pair import Pair, extract, split, two_sum
+from .pair import Pair, extract, two_product, two_sum
 from .rows import Pieces
 from .scaled import Scaled
 
 # A row with an element this large is scaled down, so that its sums cannot overflow.
 _HUGE = 2.0**900
 _HEADROOM = np.int32(128)
-_MOST_PARTS = 256
+_PIECES_PER_BATCH = 8
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class ExactSum:
 
     def over(self, n: int) -> Scaled:
         """The sum divided by n."""
-        return (Scaled.of(Pair(*self.parts[:2])) / n).ldexp(self.exponent)
+        return (Scaled.of(Pair(*self.parts[:2])) * Pair.inverse(n)).ldexp(self.exponent)
 
     def deviations_times(self, n: int) -> Pieces[Scaled]:
         """n · (x − mean) for rows of length n, to 100 bits even where x is next to the mean.
@@ -59,31 +60,29 @@ class ExactSum:
         With c the float nearest the mean, this is n·(x − c) − (sum − n·c). No x is nearer the
         mean than c is, so the two terms hardly cancel. The factor n keeps clear of underflow.
         """
-        centre = self.over(n).ldexp(-self.exponent).rounded()
-        remainder = self.parts[0]
-        for centre_half in split(centre):
-            for n_half in split(float(n)):
-                remainder = remainder - centre_half * n_half  # exact, as in any long division
-        excess = (two_sum(remainder, self.parts[1]) + Pair(*self.parts[2:4])).normalised()
+        first, second, third, fourth, *_ = self.parts
+        guess = first / n
+        product = two_product(guess, float(n))
+        remainder = first - product.head - product.tail  # exact, as in any long division
+        centre = guess + (remainder + second) / n
+        remainder -= (centre - guess) * n
+        excess = (two_sum(remainder, second) + Pair(third, fourth)).normalised()
         return self.terms.map(
             lambda x: Scaled.of(two_sum(x, -centre) * float(n) - excess).ldexp(self.exponent)
         )
 
 
 def _sum_parts(x: Pieces[Array]) -> list[Array]:
-    parts: list[Array] = []
-    for number, piece in enumerate(x):
-        parts += _layers(piece)
-        if len(parts) > _MOST_PARTS and number:
-            parts = _layers(np.array(parts))
-    if number:
-        parts = _layers(np.array(parts))
+    pieces = iter(x)
+    parts = _layers(next(pieces))
+    while batch := list(islice(pieces, _PIECES_PER_BATCH)):
+        parts = _layers(np.array(parts + [layer for piece in batch for layer in _layers(piece)]))
     zero = np.zeros(parts[0].shape)
     return [*_distilled(parts), zero, zero, zero]
 
 
 def _layers(terms: Array) -> list[Array]:
-    """A few floats with the same sum as the terms: each takes the next 37 bits or more."""
+    """A few floats with the same sum as the terms: each takes the next 36 bits or more."""
     layers: list[Array] = []
     while np.count_nonzero(size := np.add.reduce(np.abs(terms))) or not layers:
         layer, terms = extract(terms, size)

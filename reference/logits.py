@@ -12,8 +12,8 @@ from .pair import two_sum
 from .rows import Block, Pieces, Rows
 from .scaled import Scaled
 
-# exp and log carry 65 bits, so a sum that cancels 10 of them is still within 1 ULP.
-_MOST_CANCELLATION = 2.0**-10
+# exp and log carry 64 bits, so a sum that cancels 9 of them is still within 1 ULP.
+_MOST_CANCELLATION = 2.0**-9
 
 
 def softmax(x: object, axis: Axis = 0) -> Array:
@@ -56,7 +56,9 @@ def logsumexp(x: object, axis: Axis = 0) -> Array:
 
     def values(block: Block) -> Array:
         logits = block.read(x)
-        peak, excess = peak_and_excess(logits)
+        peak, weights = _peak_and_weights(logits)
+        # Small tails keep the error of the sum below that of exp.
+        excess = _excess(logits, peak, weights.map(Scaled.normalised))
         result = np.where(np.isfinite(peak), (excess + Scaled.of(peak)).rounded(), peak)
         for row in np.flatnonzero(np.abs(result) < -peak * _MOST_CANCELLATION).tolist():
             result[row] = fallback.logsumexp_near_zero(logits, row)
@@ -109,17 +111,19 @@ def scaled_softmax(logits: Pieces[Array]) -> Pieces[Scaled]:
 
 
 def peak_and_excess(logits: Pieces[Array]) -> tuple[Array, Scaled]:
-    """Each row's maximum, and how far its logsumexp lies above that.
-
-    The peak's own weight of 1 stays out of the sum, where it would swamp the small ones.
-    """
+    """Each row's maximum, and how far its logsumexp lies above that."""
     peak, weights = _peak_and_weights(logits)
+    return peak, _excess(logits, peak, weights)
+
+
+def _excess(logits: Pieces[Array], peak: Array, weights: Pieces[Scaled]) -> Scaled:
+    """ln Σ weights. The peak's own 1 stays out of the sum, where it would swamp the small ones."""
     at_peak = logits.map(lambda x: x == peak)
     others = weights.map(Scaled.vanished, at_peak).sum()
     ties = at_peak.reduce(np.add, 0) - 1.0
     if np.count_nonzero(ties):
         others += Scaled.of(ties)
-    return peak, log1p(others)
+    return log1p(others)
 
 
 def _peak_and_weights(logits: Pieces[Array]) -> tuple[Array, Pieces[Scaled]]:

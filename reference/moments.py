@@ -7,6 +7,7 @@ import numpy as np
 from . import fallback
 from .arguments import Array, Axis, as_array, as_cotangent, as_integer
 from .exact_sum import ExactSum
+from .pair import Pair
 from .rows import Block, Pieces, Rows
 
 
@@ -43,9 +44,9 @@ def variance(x: object, axis: Axis = None, ddof: int = 0) -> Array:
 
     def values(block: Block) -> Array:
         squares = ExactSum.of(block.read(x)).deviations_times(n).map(lambda d: d * d)
-        return (squares.sum() / (n * n * freedom)).rounded()
+        return (squares.sum() * Pair.inverse(n * n * freedom)).rounded()
 
-    return rows.reduce(values) if freedom else np.full(rows.reduced_shape, np.nan)[()]
+    return rows.reduce(values)
 
 
 def sum_vjp(x: object, axis: Axis = None, *, cotangent: object) -> tuple[Array]:
@@ -65,9 +66,9 @@ def variance_vjp(x: object, axis: Axis = None, ddof: int = 0, *, cotangent: obje
     def gradient(block: Block) -> Pieces[Array]:
         g = block.per_row(cotangent)
         deviations = ExactSum.of(block.read(x)).deviations_times(n)
-        return deviations.map(lambda d: (d / (n * freedom)).ldexp(1).times(g))
+        return deviations.map(lambda d: (d * Pair.inverse(n * freedom)).ldexp(1).times(g))
 
-    return (rows.map(gradient) if freedom else np.full(x.shape, np.nan)[()],)
+    return (rows.map(gradient),)
 
 
 def _sum_over(x: Pieces[Array], n: int) -> Array:

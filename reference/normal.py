@@ -35,7 +35,7 @@ def tail_over_bell(a: Array) -> Pair:
     change = polynomial(offset, [look_up(column, index) for column in coefficients])
     change *= offset
     change += look_up(values.tail, index)
-    return Pair(look_up(values.head, index), change).normalised()
+    return Pair(look_up(values.head, index), change)
 
 
 @cache

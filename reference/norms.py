@@ -97,15 +97,17 @@ class _Norm:
         weight_gradient = Pair(np.zeros(n), np.zeros(n))
 
         def x_gradient(block: Block) -> Pieces[Array]:
-            normalised, spread = self._normalised(block)
+            normalised, inverse = self._normalised(block)
             unit, g = normalised.map(Scaled.rounded), block.read(cotangent)
             if self.weight is not None:
                 _add_across_rows(weight_gradient, block, normalised.map(Scaled.times, g))
                 g = g.map(np.multiply, block.per_position(self.weight))
             along_ones = g.float_sum() / n if self.centred else 0.0
             along_unit = g.map(np.multiply, unit).float_sum() / n
-            inverse = Scaled.of(np.array([float(self._gain)])) / spread
-            return g.map(lambda g, unit: inverse.times(g - along_ones - unit * along_unit), unit)
+            return g.map(
+                lambda g, unit: inverse.times((g - along_ones - unit * along_unit) * self._gain),
+                unit,
+            )
 
         gradients = [self.rows.map(x_gradient)]
         if self.weight is not None:
@@ -121,13 +123,13 @@ class _Norm:
         return self.rows.length if self.centred else 1
 
     def _normalised(self, block: Block) -> tuple[Pieces[Scaled], Scaled]:
-        """The rows before weight and bias, and what each was divided by, times the gain."""
+        """The rows before weight and bias, and 1 / (gain · standard deviation)."""
         x, n = block.read(self.x), self.rows.length
         deviations = ExactSum.of(x).deviations_times(n) if self.centred else x.map(Scaled.of)
-        mean_square = deviations.map(lambda d: d * d).sum() / n
+        mean_square = deviations.map(lambda d: d * d).sum() * Pair.inverse(n)
         eps = Scaled.of(np.array([self.eps])) * Pair.constant(self._gain**2)
-        spread = (mean_square + eps).sqrt()
-        return deviations.map(lambda d: d / spread), spread
+        inverse = (mean_square + eps).inverse_sqrt()
+        return deviations.map(lambda d: d * inverse), inverse
 
     def _block_values(self, block: Block) -> Pieces[Array]:
         y, _ = self._normalised(block)

@@ -2,13 +2,11 @@
 
 The rounding error of a float sum or product is itself a float, and a few more operations find it
 (Knuth's and Dekker's error-free transformations). A `Pair` carries those errors along in its tail.
-Its head is what plain float64 arithmetic gives, so an infinity or a NaN shows there as usual; the
+Its head follows plain float64 arithmetic, so an infinity or a NaN shows there as usual; the
 tail is then NaN, and `rounded` leaves it out.
 """
 
 from __future__ import annotations
-
-from fractions import Fraction
 
 import numpy as np
 
@@ -18,10 +16,10 @@ _LEADING_26_BITS = np.array(-1 << 27, dtype=np.int64)
 
 
 class Pair:
-    """The number `head + tail`, where the tail is about a rounding error of the head.
+    """The number `head + tail`, with a tail much smaller than the head.
 
-    A sum that cancels leaves a tail that is large beside its head: call `normalised` before
-    multiplying or dividing it.
+    Arithmetic loses a rounding error of the tail, so the smaller the tail, the more bits survive.
+    A sum that cancels leaves a large tail: `normalised` makes it small again.
 
     >>> (two_sum(np.array([1.0]), 1e-20) - 1.0).rounded()
     array([1.e-20])
@@ -38,10 +36,17 @@ class Pair:
         return Pair(value, np.zeros(1))
 
     @staticmethod
-    def constant(value: Fraction | int) -> Pair:
-        head = float(value)
-        tail = value - (int(head) if isinstance(value, int) else Fraction(head))
-        return Pair(np.array([head]), np.array([float(tail)]))
+    def constant(numerator: int, denominator: int = 1) -> Pair:
+        """A ratio of integers, as a pair of one element."""
+        head = numerator / denominator
+        a, b = head.as_integer_ratio()
+        tail = (numerator * b - a * denominator) / (denominator * b)
+        return Pair(np.array([head]), np.array([tail]))
+
+    @staticmethod
+    def inverse(count: int) -> Pair:
+        """1 / count, or NaN for a count of 0: there is no mean of nothing."""
+        return Pair.constant(1, count) if count else Pair.of(np.array([np.nan]))
 
     def __neg__(self) -> Pair:
         return Pair(-self.head, -self.tail)
@@ -61,26 +66,28 @@ class Pair:
     def __mul__(self, other: Pair | Array | float) -> Pair:
         if isinstance(other, Pair):
             product = self * other.head
-            product.tail += self.head * other.tail
+            product.tail += (self.head + self.tail) * other.tail
         else:
             product = two_product(self.head, other)
             product.tail += self.tail * other
         return product
 
     def __truediv__(self, other: Pair) -> Pair:
-        quotient = self.head / other.head
-        return Pair(quotient, self._excess_over(other * quotient) / other.head)
+        """The quotient to 75 bits, by long division with a first digit of 26 bits."""
+        digit = _leading_half(self.head / other.head)
+        high, low = _split(other.head)
+        low += other.tail
+        remainder = self.head - digit * high
+        remainder -= digit * low
+        remainder += self.tail
+        remainder /= other.head + other.tail
+        return Pair(digit, remainder)
 
-    def sqrt(self) -> Pair:
-        root = np.sqrt(self.head)
-        return Pair(root, self._excess_over(two_product(root, root)) / (2 * root))
-
-    def _excess_over(self, nearby: Pair) -> Array:
-        """The difference from a number so close that the heads subtract exactly."""
-        excess = self.head - nearby.head
-        excess -= nearby.tail
-        excess += self.tail
-        return excess
+    def inverse_sqrt(self) -> Pair:
+        """1 / √self, by one step of Newton's method."""
+        guess = 1 / np.sqrt(self.head + self.tail)
+        nearly_one = two_product(guess, guess) * self
+        return Pair(guess, 0.5 * guess * (1 - nearly_one.head - nearly_one.tail))
 
     def ldexp(self, exponent: Integers) -> Pair:
         return Pair(np.ldexp(self.head, exponent), np.ldexp(self.tail, exponent))
@@ -89,8 +96,8 @@ class Pair:
         """The sum along axis 0, good to about 85 bits of the sum of magnitudes."""
         size = np.add.reduce(np.abs(self.head))
         total, rest = extract(self.head, size)
-        if not np.isfinite(total).all():
-            total = np.where(np.isfinite(total), total, np.add.reduce(self.head))
+        if np.count_nonzero(lost := np.isnan(total)):
+            total = np.where(lost, np.add.reduce(self.head), total)
         rest += self.tail
         return Pair(total, np.add.reduce(rest)).normalised()
 
@@ -118,8 +125,8 @@ def two_sum(a: Array, b: Array | float) -> Pair:
 
 def two_product(a: Array, b: Array | float) -> Pair:
     """a · b, to 104 bits, unless it underflows."""
-    a_high, a_low = split(a)
-    b_high, b_low = (a_high, a_low) if b is a else split(b)
+    a_high, a_low = _split(a)
+    b_high, b_low = (a_high, a_low) if b is a else _split(b)
     product = a * b
     error = a_high * b_high
     error -= product
@@ -129,10 +136,14 @@ def two_product(a: Array, b: Array | float) -> Pair:
     return Pair(product, error)
 
 
-def split(a: Array | float) -> tuple[Array, Array]:
-    """The leading 26 bits and the rest: halves short enough to multiply without rounding."""
-    high = (np.asarray(a).view(np.int64) & _LEADING_26_BITS).view(np.float64)
+def _split(a: Array | float) -> tuple[Array, Array]:
+    """Two halves that are short enough to multiply without rounding."""
+    high = _leading_half(a)
     return high, a - high
+
+
+def _leading_half(a: Array | float) -> Array:
+    return (np.asarray(a).view(np.int64) & _LEADING_26_BITS).view(np.float64)
 
 
 def extract(terms: Array, size: Array) -> tuple[Array, Array]:

@@ -7,6 +7,7 @@ from functools import reduce
 import numpy as np
 
 from .arguments import Array, as_cotangent, require_choice
+from .pair import Pair
 from .rows import Block, Rows
 from .scaled import Scaled
 
@@ -23,11 +24,11 @@ def reduced(
     """
     require_choice("reduction", reduction, _REDUCTIONS)
     if reduction == "none":
-        return rows.reduce(lambda block: losses(block).rounded())
+        return rows.reduce(lambda block: np.abs(losses(block).rounded()))  # 0, never −0
     total = reduce(operator.add, (losses(block).column().sum() for block in rows.blocks()))
     if reduction == "mean":
-        total /= rows.count if count is None else count
-    result: Array = total.rounded()[0]
+        total *= Pair.inverse(rows.count if count is None else count)
+    result: Array = np.abs(total.rounded())[0]
     return result
 
 

@@ -22,10 +22,14 @@ from .pair import Pair
 from .scaled import Scaled
 
 # Elements worked on at once: enough to hide NumPy's cost per call, few enough to stay in cache.
-PIECE_SIZE = 16_000
+PIECE_SIZE = 32_000
 # Up to this many elements, a block keeps its intermediates; past it, it computes them again.
-KEPT_SIZE = 10 * PIECE_SIZE
+KEPT_SIZE = 5 * PIECE_SIZE
 _CACHE_LINE = 8
+
+# glibc gives freed memory back to the system after every block, and faults it in again for the
+# next, at three times the cost of the arithmetic. It stops once it has seen a large array freed.
+np.empty(2**21)
 
 Tile: TypeAlias = tuple[slice, ...]
 Item = TypeVar("Item", covariant=True)
@@ -101,7 +105,7 @@ class Rows:
         """Gather a value for every row."""
         result = np.empty(self.reduced_shape)
         for block in self.blocks():
-            target = result[(*block.tile, ...)]
+            target = _cut(result, block.tile)
             target[...] = function(block).reshape(target.shape)
         return result[()]
 
@@ -128,7 +132,7 @@ class Block:
 
     def per_row(self, array: NDArray[Any]) -> NDArray[Any]:
         """These rows' entries in an array that has one for each row."""
-        return array[(*self.tile, ...)].ravel()
+        return _cut(array, self.tile).ravel()
 
     def per_position(self, array: Array) -> Pieces[Array]:
         """An array as long as a row, shaped to broadcast against every row."""
@@ -137,10 +141,10 @@ class Block:
     def one_hot(self, labels: Integers) -> Pieces[Array]:
         """1 at each row's label and 0 elsewhere, for rows along a single axis."""
         own = self.per_row(labels)
-        return self._pieces(lambda span: (np.r_[span][:, None] == own).astype(np.float64))
+        return self._pieces(lambda span: (_positions(span) == own).astype(np.float64))
 
     def view(self, array: Array, span: Tile) -> Array:
-        return array.transpose(self.rows.axes + self.rows.other_axes)[(*span, *self.tile, ...)]
+        return _cut(array.transpose(self.rows.axes + self.rows.other_axes), span + self.tile)
 
     def _pieces(self, piece: Callable[[Tile], Array]) -> Pieces[Array]:
         keep = self.rows.length * self._width <= KEPT_SIZE
@@ -163,6 +167,16 @@ def tiles(shape: tuple[int, ...], limit: int) -> list[Tile]:
         cuts.append([slice(length * i // count, length * (i + 1) // count) for i in range(count)])
         limit = max(limit // length, 1)
     return list(itertools.product(*reversed(cuts)))
+
+
+def _cut(array: NDArray[Any], tile: Tile) -> NDArray[Any]:
+    """A view, also of a 0-d array, which an empty index would turn into a scalar."""
+    return array[tile] if tile else array
+
+
+def _positions(span: Tile) -> Integers:
+    (cut,) = span
+    return np.arange(cut.start, cut.stop)[:, None]
 
 
 def _size(tile: Tile) -> int:

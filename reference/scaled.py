@@ -15,8 +15,8 @@ class Scaled:
     """The number `mantissa · 2**exponent`, with a mantissa of moderate size.
 
     >>> tiny = Scaled.of(np.array([1e-300]))
-    >>> (tiny * tiny).sqrt().rounded()
-    array([1.e-300])
+    >>> (tiny * tiny).inverse_sqrt().rounded()
+    array([1.e+300])
     """
 
     __slots__ = ("exponent", "mantissa")
@@ -64,15 +64,15 @@ class Scaled:
         mantissa, exponent = _frexp(other)
         return Scaled(self.mantissa * mantissa, self.exponent + exponent)
 
-    def __truediv__(self, other: Scaled | Pair | int) -> Scaled:
-        """The quotient. A divisor that is not `Scaled` must be of moderate size."""
-        if isinstance(other, Scaled):
-            return Scaled(self.mantissa / other.mantissa, self.exponent - other.exponent)
-        divisor = Pair.constant(other) if isinstance(other, int) else other
-        return Scaled(self.mantissa / divisor, self.exponent)
+    def __truediv__(self, other: Pair) -> Scaled:
+        """The quotient to 75 bits. The divisor must be of moderate size."""
+        return Scaled(self.mantissa / other, self.exponent)
 
-    def sqrt(self) -> Scaled:
-        return Scaled(self.mantissa.ldexp(self.exponent & 1).sqrt(), self.exponent >> 1)
+    def inverse_sqrt(self) -> Scaled:
+        return Scaled(self.mantissa.ldexp(self.exponent & 1).inverse_sqrt(), -(self.exponent >> 1))
+
+    def normalised(self) -> Scaled:
+        return Scaled(self.mantissa.normalised(), self.exponent)
 
     def ldexp(self, exponent: Integers | int) -> Scaled:
         return Scaled(self.mantissa, self.exponent + exponent)
@@ -111,7 +111,7 @@ class Scaled:
         return self.mantissa.ldexp(self.exponent - exponent)
 
     def pair(self) -> Pair:
-        """The number without an exponent of its own, which may underflow."""
+        """The number as a pair. If normalised, it underflows no worse than `rounded`."""
         return self.mantissa.ldexp(self.exponent)
 
     def rounded(self) -> Array:
