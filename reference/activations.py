@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .arguments import Array, as_array, as_cotangent, require_choice
+from .arguments import Array, as_cotangent, as_real, require_choice
 from .elementary import LOWEST_EXPONENT, exp, log1p, polynomial
 from .normal import NORMAL_LIMIT, bell, tail_over_bell
 from .pair import Pair, two_product
@@ -26,7 +26,7 @@ def sigmoid(x: object) -> Array:
     >>> sigmoid([-710.0, 0.0, 2.0]).tolist()
     [4.47628622567513e-309, 0.5, 0.8807970779778824]
     """
-    return elementwise(lambda x: scaled_sigmoid(x).rounded(), as_array("x", x))
+    return elementwise(lambda x: scaled_sigmoid(x).rounded(), as_real("x", x))
 
 
 def tanh(x: object) -> Array:
@@ -45,7 +45,7 @@ def tanh(x: object) -> Array:
         series = a + a * square * polynomial(square, (-1 / 3, 2 / 15, -17 / 315))
         return np.copysign(np.where(a < 2.0**-7, series, quotient), x)
 
-    return elementwise(values, as_array("x", x))
+    return elementwise(values, as_real("x", x))
 
 
 def softplus(x: object) -> Array:
@@ -54,7 +54,7 @@ def softplus(x: object) -> Array:
     >>> softplus([0.0, 1000.0]).tolist()
     [0.6931471805599453, 1000.0]
     """
-    return elementwise(_softplus, as_array("x", x))
+    return elementwise(_softplus, as_real("x", x))
 
 
 def log_sigmoid(x: object) -> Array:
@@ -63,7 +63,7 @@ def log_sigmoid(x: object) -> Array:
     >>> log_sigmoid([-1000.0, 0.0]).tolist()
     [-1000.0, -0.6931471805599453]
     """
-    return elementwise(lambda x: -_softplus(-x), as_array("x", x))
+    return elementwise(lambda x: -_softplus(-x), as_real("x", x))
 
 
 def silu(x: object) -> Array:
@@ -165,7 +165,7 @@ def _gated(x: object, tail: Callable[[Array], Scaled], limit: float) -> Array:
         below_zero = (tail(a) * -a).normalised()
         return (below_zero.pair() + np.maximum(x, 0.0)).rounded()
 
-    return elementwise(values, as_array("x", x))
+    return elementwise(values, as_real("x", x))
 
 
 def _gated_vjp(
@@ -181,5 +181,5 @@ def _gated_vjp(
 
 
 def _chain(x: object, cotangent: object, gradient: Callable[[Array, Array], Array]) -> tuple[Array]:
-    x = as_array("x", x)
+    x = as_real("x", x)
     return (elementwise(gradient, x, as_cotangent(cotangent, x.shape)),)

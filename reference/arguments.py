@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.signedinteger[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
+Real: TypeAlias = NDArray[Any]  # of any real dtype, still to be widened to float64
 Axis: TypeAlias = int | tuple[int, ...] | None
 
 
@@ -21,35 +22,44 @@ def as_array(name: str, value: object) -> Array:
     >>> as_array("x", [1, 2])
     array([1., 2.])
     """
-    if type(value) is np.ndarray and value.dtype == np.float64:
-        return value
+    array = as_real(name, value)
+    if array.dtype == np.float64:
+        return array
+    with np.errstate(all="ignore"):  # on a signalling NaN, or a long double out of range
+        return array.astype(np.float64)
+
+
+def as_real(name: str, value: object) -> Real:
+    """`value` in its own dtype, for ops that widen it a block at a time instead of copying it."""
     array = _as_numpy(name, value)
+    if array.dtype.kind == "f" or np.can_cast(array.dtype, np.float64):
+        return array
     # Python integers past 64 bits, and fractions, arrive as objects.
-    boxed = array.dtype == object and all(isinstance(item, numbers.Real) for item in array.flat)
-    if not (boxed or np.can_cast(array.dtype, np.float64, "same_kind")):
+    if array.dtype != object or not all(isinstance(item, numbers.Real) for item in array.flat):
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
     try:
-        with np.errstate(all="ignore"):
-            return array.astype(np.float64, copy=False)
+        return array.astype(np.float64)
     except OverflowError as error:
         raise ValueError(f"{name} holds a number too large for float64") from error
 
 
 def _as_numpy(name: str, value: Any) -> NDArray[Any]:
     if hasattr(value, "detach"):  # PyTorch hands NumPy neither a gradient nor bfloat16
-        value = value.detach().double() if value.is_floating_point() else value.detach()
+        narrow = value.is_floating_point() and value.element_size() < 4
+        value = value.detach().float() if narrow else value.detach()
     try:
         return np.asarray(value)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} cannot be read as an array: {error}") from error
 
 
-def as_bounded(name: str, value: object, highest: float = 1.0) -> Array:
+@np.errstate(all="ignore")
+def as_bounded(name: str, value: object, highest: float = 1.0) -> Real:
     """An array of numbers from 0 to `highest`. NaN passes, and spreads to the result."""
-    array = as_array(name, value)
-    if (least := np.fmin.reduce(array, axis=None, initial=0.0)) < 0:
+    array = as_real(name, value)
+    if (least := float(np.fmin.reduce(array, axis=None, initial=0))) < 0:
         raise ValueError(f"{name} must not be negative, but holds {least}")
-    if (most := np.fmax.reduce(array, axis=None, initial=0.0)) > highest:
+    if (most := float(np.fmax.reduce(array, axis=None, initial=0))) > highest:
         raise ValueError(f"{name} must not exceed {highest:g}, but holds {most}")
     return array
 
@@ -77,9 +87,9 @@ def as_mask(value: object, shape: tuple[int, ...]) -> Mask:
     return mask
 
 
-def as_cotangent(value: object, shape: tuple[int, ...]) -> Array:
+def as_cotangent(value: object, shape: tuple[int, ...]) -> Real:
     """The cotangent of a result of this shape. A single number stands for every element."""
-    cotangent = as_array("cotangent", value)
+    cotangent = as_real("cotangent", value)
     if shape and not cotangent.ndim:
         return np.broadcast_to(cotangent, shape)
     require_shape("cotangent", cotangent, shape, "that of the result")
@@ -135,19 +145,23 @@ def require_shape(name: str, array: NDArray[Any], shape: tuple[int, ...], why: s
 
 
 @np.errstate(all="ignore")
-def require_class_axis(name: str, array: Array, axis: int) -> None:
+def require_class_axis(name: str, array: Real, axis: int) -> None:
     """Refuse distributions that lie along another axis than the one named."""
-    if array.ndim < 2 or not array.size or _sums_to_one(array, axis):
-        return
     for other, length in enumerate(array.shape):
-        if length > 1 and _sums_to_one(array, other):
+        if other == axis or length < 2 or not array.size:
+            continue
+        # One line of the array nearly always settles it, and saves a pass over the rest.
+        line = array[(0,) * other + (slice(None),) + (0,) * (array.ndim - other - 1)]
+        if _sums_to_one(line, 0) and _sums_to_one(array, other) and not _sums_to_one(array, axis):
             raise ValueError(
                 f"{name} sum to 1 along axis {other} but not along axis {axis}: "
                 f"pass axis={other} if the classes lie along it"
             )
 
 
-def _sums_to_one(array: Array, axis: int) -> bool:
+def _sums_to_one(array: Real, axis: int) -> bool:
     # Room for rounding to bfloat16, and for entries that underflow in float16.
     tolerance = 2.0**-7 + array.shape[axis] * 2.0**-25
-    return bool(np.fmax.reduce(np.abs(array.sum(axis) - 1), axis=None) <= tolerance)
+    return bool(
+        np.fmax.reduce(np.abs(array.sum(axis, dtype=np.float64) - 1), axis=None) <= tolerance
+    )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .activations import scaled_sigmoid, softplus_excess
-from .arguments import Array, as_array, as_bounded, require_shape
+from .arguments import Array, Real, as_bounded, as_real, require_shape
 from .elementary import log
 from .pair import two_sum
 from .reduction import reduced, row_cotangents
@@ -33,7 +33,7 @@ def sigmoid_cross_entropy(logits: object, targets: object, reduction: str = "non
     >>> sigmoid_cross_entropy([0.0, -1000.0], [1, 1]).tolist()
     [0.6931471805599453, 1000.0]
     """
-    logits = as_array("logits", logits)
+    logits = as_real("logits", logits)
     targets, rows = _targets(targets, logits, "logits")
 
     def losses(block: Block) -> Scaled:
@@ -65,12 +65,12 @@ def sigmoid_cross_entropy_vjp(
         saturated: Array = ((1 + side) / 2 - t) * g
         return saturated - scaled_sigmoid(-np.abs(x)).times(side * g)
 
-    x = as_array("logits", logits)
+    x = as_real("logits", logits)
     t, rows = _targets(targets, x, "logits")
     return (elementwise(gradient, x, t, row_cotangents(rows, cotangent, reduction)),)
 
 
-def _targets(targets: object, first: Array, name: str) -> tuple[Array, Rows]:
+def _targets(targets: object, first: Real, name: str) -> tuple[Real, Rows]:
     t = as_bounded("targets", targets)
     require_shape("targets", t, first.shape, f"that of {name}")
     return t, Rows(t.shape, axis=())

@@ -12,12 +12,13 @@ import numpy as np
 from .arguments import (
     Array,
     Integers,
-    as_array,
+    Real,
     as_axis,
     as_bounded,
     as_integer,
     as_labels,
     as_number,
+    as_real,
     require_class_axis,
     require_shape,
 )
@@ -209,11 +210,11 @@ def _probability_gradient(p: Pieces[Array], t: Pieces[Array], g: Array) -> Piece
 
 def _logit_gradient(
     block: Block,
-    x: Array,
+    x: Real,
     targets: Pieces[Array],
     mass: Array | float,
     smoothing: float,
-    cotangents: Array,
+    cotangents: Real,
 ) -> Pieces[Array]:
     """g · (softmax(x) · Σ t − t) for the smoothed targets t, where `mass` is Σ targets."""
     g = block.per_row(cotangents)
@@ -232,20 +233,20 @@ def _smoothed(loss: Scaled, total: Scaled, smoothing: float, rows: Rows) -> Scal
     )
 
 
-def _probabilities(probabilities: object, axis: int) -> tuple[Array, Rows]:
+def _probabilities(probabilities: object, axis: int) -> tuple[Real, Rows]:
     p = as_bounded("probabilities", probabilities)
     rows = Rows(p.shape, as_axis(axis, p.ndim))
     require_class_axis("probabilities", p, rows.axes[0])
     return p, rows
 
 
-def _logits(logits: object, axis: int, label_smoothing: float) -> tuple[Array, Rows, float]:
-    x = as_array("logits", logits)
+def _logits(logits: object, axis: int, label_smoothing: float) -> tuple[Real, Rows, float]:
+    x = as_real("logits", logits)
     rows = Rows(x.shape, as_axis(axis, x.ndim))
     return x, rows, as_number("label_smoothing", label_smoothing, highest=1)
 
 
-def _targets(targets: object, rows: Rows, beside: str) -> Array:
+def _targets(targets: object, rows: Rows, beside: str) -> Real:
     t = as_bounded("targets", targets, highest=math.inf)
     require_shape("targets", t, rows.shape, f"that of {beside}")
     require_class_axis("targets", t, rows.axes[0])
@@ -253,12 +254,12 @@ def _targets(targets: object, rows: Rows, beside: str) -> Array:
 
 
 def _labels(labels: object, rows: Rows, beside: str, ignore_index: int | None = None) -> Integers:
-    labels = as_array("labels", labels)
+    labels = as_real("labels", labels)
     require_shape("labels", labels, rows.reduced_shape, f"that of {beside} without `axis`")
     return as_labels(labels, rows.length, ignore_index)
 
 
-def _at_labels(array: Array, labels: Integers, rows: Rows) -> Array:
+def _at_labels(array: Real, labels: Integers, rows: Rows) -> Real:
     if not rows.length:  # every label is ignored
         return np.zeros(labels.shape)
     (axis,) = rows.axes

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .arguments import Array, Axis, as_array, require_shape
+from .arguments import Array, Axis, as_real, require_shape
 from .reduction import reduced, row_cotangents
 from .rows import Block, Pieces, Rows
 from .scaled import Scaled
@@ -108,6 +108,6 @@ def _distance_vjp(
 def _differences(
     prediction: object, target: object, axis: Axis
 ) -> tuple[Rows, Callable[[Block], Pieces[Scaled]]]:
-    a, b = as_array("prediction", prediction), as_array("target", target)
+    a, b = as_real("prediction", prediction), as_real("target", target)
     require_shape("target", b, a.shape, "that of prediction")
     return Rows(a.shape, axis), lambda block: block.read(a).map(Scaled.difference, block.read(b))

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from .arguments import Array, Mask, as_array, as_cotangent, as_mask, as_number, require_shape
+from .pair import Pair, matmul
 from .rows import Tile, tiles
 
 # Scores held at once, unless so few queries would fit that matrix products turn slow.
 _BLOCK_SCORES = 1 << 16
-_LEAST_QUERIES = 16
+_LEAST_QUERIES = 64
 
 
 @np.errstate(all="ignore")
@@ -37,7 +38,7 @@ def attention(
     problem = _Attention.of(q, k, v, mask, causal, scale)
     result = np.empty(problem.result_shape)
     for queries, keys, weights in problem.blocks():
-        result[queries] = weights @ problem.v[keys]
+        result[queries] = matmul(weights, problem.v[keys])
     return result
 
 
@@ -53,16 +54,16 @@ def attention_vjp(
     cotangent: object,
 ) -> tuple[Array, Array, Array]:
     problem = _Attention.of(q, k, v, mask, causal, scale)
-    g = as_cotangent(cotangent, problem.result_shape)
-    dq, dk, dv = (np.zeros(array.shape) for array in (problem.q, problem.k, problem.v))
+    g = as_cotangent(cotangent, problem.result_shape).astype(np.float64, copy=False)
+    dq, dk, dv = np.empty(problem.q.shape), Pair.zeros(problem.k.shape), Pair.zeros(problem.v.shape)
     for queries, keys, weights in problem.blocks():
-        d_weights = g[queries] @ problem.v[keys].mT
-        d_weights -= (weights * d_weights).sum(axis=-1, keepdims=True)
-        d_products = problem.scale * weights * d_weights
-        dq[queries] = d_products @ problem.k[keys]
-        dk[keys] += d_products.mT @ problem.q[queries]
-        dv[keys] += weights.mT @ g[queries]
-    return dq, dk, dv
+        d_scores = matmul(g[queries], problem.v[keys].mT)
+        d_scores -= (weights * d_scores).sum(axis=-1, keepdims=True)
+        d_scores *= weights
+        dq[queries] = problem.scale * matmul(d_scores, problem.k[keys])
+        dk.add_at(keys, problem.scale * matmul(d_scores.mT, problem.q[queries]))
+        dv.add_at(keys, matmul(weights.mT, g[queries]))
+    return dq, dk.rounded(), dv.rounded()
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ class _Attention:
         ):
             *batch, span = queries
             keys = (*batch, slice(0, span.stop if self.causal else length))
-            scores = self.q[queries] @ self.k[keys].mT
+            scores = matmul(self.q[queries], self.k[keys].mT)
             scores *= self.scale
             yield queries, keys, _softmax(scores, self._visible(span, keys[-1]))
 

@@ -5,9 +5,9 @@ Each column is a sample unless `axis` says otherwise; `axis=None` takes the whol
 
 import numpy as np
 
-from . import fallback
-from .arguments import Array, Axis, as_array, as_cotangent
+from .arguments import Array, Axis, as_cotangent, as_real
 from .elementary import exp, log1p
+from .near_zero import logsumexp_near_zero
 from .pair import two_sum
 from .rows import Block, Pieces, Rows
 from .scaled import Scaled
@@ -25,7 +25,7 @@ def softmax(x: object, axis: Axis = 0) -> Array:
     array([[0.5, 0.5],
            [1. , 0. ]])
     """
-    x = as_array("x", x)
+    x = as_real("x", x)
     return Rows(x.shape, axis).map(lambda block: scaled_softmax(block.read(x)).map(Scaled.rounded))
 
 
@@ -35,7 +35,7 @@ def log_softmax(x: object, axis: Axis = 0) -> Array:
     >>> log_softmax([0.0, -50.0]).tolist()
     [-1.9287498479639178e-22, -50.0]
     """
-    x = as_array("x", x)
+    x = as_real("x", x)
 
     def values(block: Block) -> Pieces[Array]:
         logits = block.read(x)
@@ -52,7 +52,7 @@ def logsumexp(x: object, axis: Axis = 0) -> Array:
     >>> logsumexp([[1000.0, 0.0], [1000.0, -np.inf]]).tolist()
     [1000.6931471805599, 0.0]
     """
-    x = as_array("x", x)
+    x = as_real("x", x)
 
     def values(block: Block) -> Array:
         logits = block.read(x)
@@ -60,15 +60,17 @@ def logsumexp(x: object, axis: Axis = 0) -> Array:
         # Small tails keep the error of the sum below that of exp.
         excess = _excess(logits, peak, weights.map(Scaled.normalised))
         result = np.where(np.isfinite(peak), (excess + Scaled.of(peak)).rounded(), peak)
-        for row in np.flatnonzero(np.abs(result) < -peak * _MOST_CANCELLATION).tolist():
-            result[row] = fallback.logsumexp_near_zero(logits, row)
+        cancelled = np.abs(result) < -peak * _MOST_CANCELLATION
+        if np.count_nonzero(cancelled):
+            doubtful = logits.map(lambda x: x[:, cancelled])
+            result[cancelled] = logsumexp_near_zero(doubtful, peak[cancelled])
         return result
 
     return Rows(x.shape, axis).reduce(values)
 
 
 def softmax_vjp(x: object, axis: Axis = 0, *, cotangent: object) -> tuple[Array]:
-    x = as_array("x", x)
+    x = as_real("x", x)
     cotangent = as_cotangent(cotangent, x.shape)
 
     def gradient(block: Block) -> Pieces[Array]:
@@ -80,7 +82,7 @@ def softmax_vjp(x: object, axis: Axis = 0, *, cotangent: object) -> tuple[Array]
 
 
 def log_softmax_vjp(x: object, axis: Axis = 0, *, cotangent: object) -> tuple[Array]:
-    x = as_array("x", x)
+    x = as_real("x", x)
     cotangent = as_cotangent(cotangent, x.shape)
 
     def gradient(block: Block) -> Pieces[Array]:
@@ -92,7 +94,7 @@ def log_softmax_vjp(x: object, axis: Axis = 0, *, cotangent: object) -> tuple[Ar
 
 
 def logsumexp_vjp(x: object, axis: Axis = 0, *, cotangent: object) -> tuple[Array]:
-    x = as_array("x", x)
+    x = as_real("x", x)
     rows = Rows(x.shape, axis)
     cotangent = as_cotangent(cotangent, rows.reduced_shape)
 

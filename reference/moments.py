@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from . import fallback
-from .arguments import Array, Axis, as_array, as_cotangent, as_integer
+from . import rational
+from .arguments import Array, Axis, as_cotangent, as_integer, as_real
 from .exact_sum import ExactSum
 from .pair import Pair
 from .rows import Block, Pieces, Rows
@@ -17,7 +17,7 @@ def sum(x: object, axis: Axis = None) -> Array:
     >>> float(sum([1e100, 1.0, -1e100]))
     1.0
     """
-    x = as_array("x", x)
+    x = as_real("x", x)
     return Rows(x.shape, axis).reduce(lambda block: _sum_over(block.read(x), 1))
 
 
@@ -27,7 +27,7 @@ def mean(x: object, axis: Axis = None) -> Array:
     >>> mean([[1e308, 1.0], [1e308, 2.0]], axis=0).tolist()
     [1e+308, 1.5]
     """
-    x = as_array("x", x)
+    x = as_real("x", x)
     rows = Rows(x.shape, axis)
     return rows.reduce(lambda block: _sum_over(block.read(x), rows.length))
 
@@ -38,7 +38,7 @@ def variance(x: object, axis: Axis = None, ddof: int = 0) -> Array:
     >>> float(variance([1e15 + 1, 1e15 + 2, 1e15 + 3], ddof=1))
     1.0
     """
-    x = as_array("x", x)
+    x = as_real("x", x)
     rows = Rows(x.shape, axis)
     n, freedom = rows.length, _freedom(rows, ddof)
 
@@ -58,7 +58,7 @@ def mean_vjp(x: object, axis: Axis = None, *, cotangent: object) -> tuple[Array]
 
 
 def variance_vjp(x: object, axis: Axis = None, ddof: int = 0, *, cotangent: object) -> tuple[Array]:
-    x = as_array("x", x)
+    x = as_real("x", x)
     rows = Rows(x.shape, axis)
     n, freedom = rows.length, _freedom(rows, ddof)
     cotangent = as_cotangent(cotangent, rows.reduced_shape)
@@ -79,7 +79,7 @@ def _sum_over(x: Pieces[Array], n: int) -> Array:
         changed = total.terms.map(lambda term, x: np.ldexp(term, total.exponent) != x, x)
         inexact = changed.reduce(np.logical_or, False) & np.isfinite(total.parts[0])
         for row in np.flatnonzero(inexact).tolist():
-            result[row] = fallback.nearest_float(fallback.power_sum(x, row) / n)
+            result[row] = rational.nearest_float(rational.power_sum(x, row) / n)
     return result
 
 
@@ -92,6 +92,6 @@ def _spread(
     x: object, axis: Axis, cotangent: object, share: Callable[[Array, int], Array]
 ) -> tuple[Array]:
     """Give every element of a row the same share of the row's cotangent."""
-    rows = Rows(as_array("x", x).shape, axis)
-    g = share(as_cotangent(cotangent, rows.reduced_shape), rows.length)
+    rows = Rows(as_real("x", x).shape, axis)
+    g = share(as_cotangent(cotangent, rows.reduced_shape).astype(np.float64), rows.length)
     return (np.full(rows.shape, np.expand_dims(g, rows.axes))[()],)

@@ -9,8 +9,9 @@ from functools import cache
 import numpy as np
 
 from .arguments import Array
-from .elementary import FIXED_BITS, exp, from_fixed_point, look_up, polynomial
+from .elementary import exp, polynomial
 from .pair import Pair, two_product
+from .powers import FIXED_BITS, from_fixed_point, look_up, look_up_pair
 from .scaled import Scaled
 
 # Past this, the tail and the density are 0 even times the largest float.
@@ -32,10 +33,9 @@ def tail_over_bell(a: Array) -> Pair:
     node = np.rint(position)
     offset = position - node
     index = np.fmax(node, 0).astype(np.intp)  # fmax turns NaN into a valid index
-    change = polynomial(offset, [look_up(column, index) for column in coefficients])
-    change *= offset
-    change += look_up(values.tail, index)
-    return Pair(look_up(values.head, index), change)
+    value = look_up_pair(values, index)
+    value.tail += offset * polynomial(offset, [look_up(column, index) for column in coefficients])
+    return value
 
 
 @cache

@@ -9,8 +9,17 @@ from functools import cache
 
 import numpy as np
 
-from . import fallback, moments
-from .arguments import Array, as_array, as_axis, as_cotangent, as_number, require_shape
+from . import moments, rational
+from .arguments import (
+    Array,
+    Real,
+    as_array,
+    as_axis,
+    as_cotangent,
+    as_number,
+    as_real,
+    require_shape,
+)
 from .exact_sum import ExactSum
 from .pair import Pair
 from .rows import Block, Pieces, Rows
@@ -72,7 +81,7 @@ def rms_norm_vjp(
 class _Norm:
     """Either norm of checked arguments. They differ only in whether x is centred first."""
 
-    x: Array
+    x: Real
     weight: Array | None
     bias: Array | None
     rows: Rows
@@ -83,7 +92,7 @@ class _Norm:
     def of(
         x: object, weight: object, bias: object, axis: int, eps: float, centred: bool
     ) -> "_Norm":
-        x = as_array("x", x)
+        x = as_real("x", x)
         rows = Rows(x.shape, as_axis(axis, x.ndim))
         weight, bias = _vector("weight", weight, rows), _vector("bias", bias, rows)
         return _Norm(x, weight, bias, rows, as_number("eps", eps), centred)
@@ -94,13 +103,14 @@ class _Norm:
     def gradients(self, cotangent: object) -> tuple[Array, ...]:
         cotangent = as_cotangent(cotangent, self.x.shape)
         n = self.rows.length
-        weight_gradient = Pair(np.zeros(n), np.zeros(n))
+        weight_gradient = Pair.zeros((n,))
 
         def x_gradient(block: Block) -> Pieces[Array]:
             normalised, inverse = self._normalised(block)
             unit, g = normalised.map(Scaled.rounded), block.read(cotangent)
             if self.weight is not None:
-                _add_across_rows(weight_gradient, block, normalised.map(Scaled.times, g))
+                for span, terms in zip(block.spans, normalised.map(Scaled.times, g), strict=True):
+                    weight_gradient.add_at(span, Pair.of(terms.T).sum())
                 g = g.map(np.multiply, block.per_position(self.weight))
             along_ones = g.float_sum() / n if self.centred else 0.0
             along_unit = g.map(np.multiply, unit).float_sum() / n
@@ -139,8 +149,8 @@ class _Norm:
 
         @cache
         def exact_moments(row: int) -> tuple[Fraction, Fraction]:
-            mean = fallback.power_sum(x, row) / n if self.centred else Fraction(0)
-            return mean, fallback.power_sum(x, row, 2) / n - mean**2 + Fraction(self.eps)
+            mean = rational.power_sum(x, row) / n if self.centred else Fraction(0)
+            return mean, rational.power_sum(x, row, 2) / n - mean**2 + Fraction(self.eps)
 
         def affine(y: Scaled, x: Array, weight: Array, bias: Array) -> Array:
             result = (y * weight + Scaled.of(bias)).rounded()
@@ -150,7 +160,7 @@ class _Norm:
                 for i, row in np.argwhere(doubtful & np.isfinite(y.mantissa.tail)).tolist():
                     mean, square = exact_moments(row)
                     weighted = (Fraction(x[i, row]) - mean) * Fraction(weight[i, 0])
-                    result[i, row] = fallback.over_root_plus(weighted, square, Fraction(bias[i, 0]))
+                    result[i, row] = rational.over_root_plus(weighted, square, Fraction(bias[i, 0]))
             return result
 
         weight = np.broadcast_to(1.0, n) if self.weight is None else self.weight
@@ -164,10 +174,3 @@ def _vector(name: str, value: object, rows: Rows) -> Array | None:
     vector = as_array(name, value)
     require_shape(name, vector, rows.row_shape, "the length of x along `axis`")
     return vector
-
-
-def _add_across_rows(totals: Pair, block: Block, terms: Pieces[Array]) -> None:
-    """Add the block's rows to `totals`, which is as long as one row."""
-    for span, piece in zip(block.spans, terms, strict=True):
-        total = Pair(totals.head[span], totals.tail[span]) + Pair.of(piece.T).sum()
-        totals.head[span], totals.tail[span] = total.head, total.tail

@@ -13,6 +13,8 @@ import numpy as np
 from .arguments import Array, Integers
 
 _LEADING_26_BITS = np.array(-1 << 27, dtype=np.int64)
+# A plain sum of this many terms is within a few ULP.
+_SHORT_SUM = 8
 
 
 class Pair:
@@ -34,6 +36,10 @@ class Pair:
     @staticmethod
     def of(value: Array) -> Pair:
         return Pair(value, np.zeros(1))
+
+    @staticmethod
+    def zeros(shape: tuple[int, ...]) -> Pair:
+        return Pair(np.zeros(shape), np.zeros(shape))
 
     @staticmethod
     def constant(numerator: int, denominator: int = 1) -> Pair:
@@ -75,7 +81,7 @@ class Pair:
     def __truediv__(self, other: Pair) -> Pair:
         """The quotient to 75 bits, by long division with a first digit of 26 bits."""
         digit = _leading_half(self.head / other.head)
-        high, low = _split(other.head)
+        high, low = split(other.head)
         low += other.tail
         remainder = self.head - digit * high
         remainder -= digit * low
@@ -88,6 +94,11 @@ class Pair:
         guess = 1 / np.sqrt(self.head + self.tail)
         nearly_one = two_product(guess, guess) * self
         return Pair(guess, 0.5 * guess * (1 - nearly_one.head - nearly_one.tail))
+
+    def add_at(self, index: tuple[slice, ...], other: Pair | Array) -> None:
+        """self[index] += other."""
+        total = Pair(self.head[index], self.tail[index]) + other
+        self.head[index], self.tail[index] = total.head, total.tail
 
     def ldexp(self, exponent: Integers) -> Pair:
         return Pair(np.ldexp(self.head, exponent), np.ldexp(self.tail, exponent))
@@ -125,8 +136,8 @@ def two_sum(a: Array, b: Array | float) -> Pair:
 
 def two_product(a: Array, b: Array | float) -> Pair:
     """a · b, to 104 bits, unless it underflows."""
-    a_high, a_low = _split(a)
-    b_high, b_low = (a_high, a_low) if b is a else _split(b)
+    a_high, a_low = split(a)
+    b_high, b_low = (a_high, a_low) if b is a else split(b)
     product = a * b
     error = a_high * b_high
     error -= product
@@ -136,14 +147,10 @@ def two_product(a: Array, b: Array | float) -> Pair:
     return Pair(product, error)
 
 
-def _split(a: Array | float) -> tuple[Array, Array]:
+def split(a: Array | float) -> tuple[Array, Array]:
     """Two halves that are short enough to multiply without rounding."""
     high = _leading_half(a)
     return high, a - high
-
-
-def _leading_half(a: Array | float) -> Array:
-    return (np.asarray(a).view(np.int64) & _LEADING_26_BITS).view(np.float64)
 
 
 def extract(terms: Array, size: Array) -> tuple[Array, Array]:
@@ -152,7 +159,33 @@ def extract(terms: Array, size: Array) -> tuple[Array, Array]:
     `size` is the sum of the magnitudes. Adding and removing a number well above it rounds every
     term to one coarse grid, on which the terms add up without error (Rump, Ogita and Oishi).
     """
-    anchor = 4 * size
-    leading = terms + anchor
-    leading -= anchor
+    leading = _round_beside(terms, 4 * size)
     return np.add.reduce(leading), terms - leading
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """a @ b, with an error that does not grow with the length of the sums (after Ozaki).
+
+    Rounded to 25 bits of its row or column, each factor lies on a grid where BLAS makes no error.
+    What that leaves over is small, and so are the errors of its products.
+    """
+    if a.shape[-1] <= _SHORT_SUM:
+        return a @ b
+    a_high = _round_beside(a, 2.0**28 * np.abs(a).sum(axis=-1, keepdims=True))
+    b_high = _round_beside(b, 2.0**28 * np.abs(b).max(axis=-2, keepdims=True))
+    product: Array = a_high @ (b - b_high)
+    product += (a - a_high) @ b
+    product += a_high @ b_high
+    lost = np.isnan(product)
+    return np.where(lost, a @ b, product) if np.count_nonzero(lost) else product
+
+
+def _round_beside(x: Array, anchor: Array) -> Array:
+    """x rounded to the spacing of the floats near a much larger number."""
+    rounded = x + anchor
+    rounded -= anchor
+    return rounded
+
+
+def _leading_half(a: Array | float) -> Array:
+    return (np.asarray(a).view(np.int64) & _LEADING_26_BITS).view(np.float64)

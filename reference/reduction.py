@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from .arguments import Array, as_cotangent, require_choice
+from .arguments import Array, Real, as_cotangent, require_choice
 from .pair import Pair
 from .rows import Block, Rows
 from .scaled import Scaled
@@ -33,14 +33,12 @@ def reduced(
 
 
 @np.errstate(all="ignore")
-def row_cotangents(
-    rows: Rows, cotangent: object, reduction: str, count: int | None = None
-) -> Array:
+def row_cotangents(rows: Rows, cotangent: object, reduction: str, count: int | None = None) -> Real:
     """The cotangent of each row's loss, from that of the result of `reduced`."""
     require_choice("reduction", reduction, _REDUCTIONS)
     if reduction == "none":
         return as_cotangent(cotangent, rows.reduced_shape)
     share = as_cotangent(cotangent, ())
     if reduction == "mean":
-        share = share / (rows.count if count is None else count)
+        share = share.astype(np.float64) / (rows.count if count is None else count)
     return np.broadcast_to(share, rows.reduced_shape)

@@ -17,7 +17,7 @@ from typing import Any, Generic, Literal, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from .arguments import Array, Axis, Integers, as_axes
+from .arguments import Array, Axis, Integers, Real, as_axes
 from .pair import Pair
 from .scaled import Scaled
 
@@ -59,6 +59,11 @@ class Pieces(Generic[Item]):
         """The sum of each row."""
         total: Number = reduce(operator.add, (piece.sum() for piece in self))
         return total
+
+    def elements(self: Pieces[Array], row: int) -> Iterator[float]:
+        """One row, as Python floats."""
+        for piece in self:
+            yield from piece[:, row].tolist()
 
     def float_sum(self: Pieces[Array]) -> Array:
         """The sum of each row of floats, with an error that does not grow with its length."""
@@ -119,20 +124,22 @@ class Block:
         self.spans = spans
         self._width = _size(tile)
 
-    def read(self, array: Array) -> Pieces[Array]:
-        """These rows of an array of the full shape."""
+    def read(self, array: Real) -> Pieces[Array]:
+        """These rows of an array of the full shape, in float64."""
 
         def piece(span: Tile) -> Array:
             length = _size(span)
             # NumPy is fast when the longer side is the contiguous one.
             order: Literal["C", "F"] = "F" if length > self._width else "C"
-            return np.asarray(self.view(array, span).reshape(length, self._width), order=order)
+            return np.asarray(
+                self.view(array, span).reshape(length, self._width), np.float64, order
+            )
 
         return self._pieces(piece)
 
-    def per_row(self, array: NDArray[Any]) -> NDArray[Any]:
+    def per_row(self, array: Real) -> Array:
         """These rows' entries in an array that has one for each row."""
-        return _cut(array, self.tile).ravel()
+        return _cut(array, self.tile).ravel().astype(np.float64, copy=False)
 
     def per_position(self, array: Array) -> Pieces[Array]:
         """An array as long as a row, shaped to broadcast against every row."""
@@ -143,7 +150,7 @@ class Block:
         own = self.per_row(labels)
         return self._pieces(lambda span: (_positions(span) == own).astype(np.float64))
 
-    def view(self, array: Array, span: Tile) -> Array:
+    def view(self, array: Real, span: Tile) -> Real:
         return _cut(array.transpose(self.rows.axes + self.rows.other_axes), span + self.tile)
 
     def _pieces(self, piece: Callable[[Tile], Array]) -> Pieces[Array]:
@@ -151,7 +158,7 @@ class Block:
         return Pieces(lambda: map(piece, self.spans), keep)
 
 
-def elementwise(function: Callable[..., Array], *arrays: Array) -> Array:
+def elementwise(function: Callable[..., Array], *arrays: Real) -> Array:
     """Apply a function of vectors to arrays of one shape, a block at a time."""
     rows = Rows(arrays[0].shape, axis=())
     return rows.reduce(lambda block: function(*map(block.per_row, arrays)))
@@ -169,7 +176,7 @@ def tiles(shape: tuple[int, ...], limit: int) -> list[Tile]:
     return list(itertools.product(*reversed(cuts)))
 
 
-def _cut(array: NDArray[Any], tile: Tile) -> NDArray[Any]:
+def _cut(array: Real, tile: Tile) -> Real:
     """A view, also of a 0-d array, which an empty index would turn into a scalar."""
     return array[tile] if tile else array
 
