@@ -20,15 +20,22 @@ _GROWTH_SERIES = (1.0, 1 / 2 + 0.83 * float(STEP / 2) ** 2 / 24, 1 / 6)
 
 def exp(x: Pair | Array) -> Scaled:
     """e**x, for x up to 2200. A pair must be normalised; the result is not."""
-    head = x.head if isinstance(x, Pair) else x
-    vanishing = head < LOWEST_EXPONENT
-    if any_vanish := np.count_nonzero(vanishing):
-        head = np.maximum(head, LOWEST_EXPONENT)
+    head, tail = (x.head, x.tail) if isinstance(x, Pair) else (x, None)
+    in_range = head >= LOWEST_EXPONENT
+    if np.count_nonzero(in_range) == head.size:
+        return _exp_in_range(head, tail)
+    head = np.maximum(head, LOWEST_EXPONENT)
+    result = _exp_in_range(head, None if tail is None else np.where(in_range, tail, 0.0))
+    result.mantissa.head += 0.0 * head  # NaN belongs in the head, which came from the table
+    return result
+
+
+def _exp_in_range(head: Array, tail: Array | None) -> Scaled:
     steps = np.rint(head * STEPS_PER_UNIT)
     rest = head - steps * _STEP_HEAD
     correction = steps * _STEP_TAIL
-    if isinstance(x, Pair):
-        correction -= np.where(vanishing, 0.0, x.tail) if any_vanish else x.tail
+    if tail is not None:
+        correction -= tail
     rest -= correction
 
     result = power(steps)

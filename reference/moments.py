@@ -9,6 +9,7 @@ from .arguments import Array, Axis, as_cotangent, as_integer, as_real
 from .exact_sum import ExactSum
 from .pair import Pair
 from .rows import Block, Pieces, Rows
+from .scaled import Scaled
 
 
 def sum(x: object, axis: Axis = None) -> Array:
@@ -44,7 +45,8 @@ def variance(x: object, axis: Axis = None, ddof: int = 0) -> Array:
 
     def values(block: Block) -> Array:
         squares = ExactSum.of(block.read(x)).deviations_times(n).map(lambda d: d * d)
-        return (squares.sum() * Pair.inverse(n * n * freedom)).rounded()
+        total: Scaled = squares.sum()
+        return (total * Pair.inverse(n * n * freedom)).rounded()
 
     return rows.reduce(values)
 

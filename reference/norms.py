@@ -101,6 +101,7 @@ class _Norm:
         return self.rows.map(self._block_values)
 
     def gradients(self, cotangent: object) -> tuple[Array, ...]:
+        """With h = g · weight and x̂ the normalised x: dx = (h − mean h − x̂ · mean(h x̂)) / std."""
         cotangent = as_cotangent(cotangent, self.x.shape)
         n = self.rows.length
         weight_gradient = Pair.zeros((n,))
@@ -114,10 +115,8 @@ class _Norm:
                 g = g.map(np.multiply, block.per_position(self.weight))
             along_ones = g.float_sum() / n if self.centred else 0.0
             along_unit = g.map(np.multiply, unit).float_sum() / n
-            return g.map(
-                lambda g, unit: inverse.times((g - along_ones - unit * along_unit) * self._gain),
-                unit,
-            )
+            across = g.map(lambda g, unit: (g - along_ones - unit * along_unit) * self._gain, unit)
+            return across.map(inverse.times)
 
         gradients = [self.rows.map(x_gradient)]
         if self.weight is not None:
@@ -145,6 +144,10 @@ class _Norm:
         y, _ = self._normalised(block)
         if self.weight is None and self.bias is None:
             return y.map(Scaled.rounded)
+        return self._weighted_and_shifted(y, block)
+
+    def _weighted_and_shifted(self, y: Pieces[Scaled], block: Block) -> Pieces[Array]:
+        """y · weight + bias, with exact arithmetic for the elements where that cancels."""
         x, n = block.read(self.x), self.rows.length
 
         @cache
