@@ -1,0 +1,59 @@
+"""Property-based verification for the numerics of neural networks.
+
+Names load on first use, so that `from mathcheck import reference` costs no more than NumPy.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mathcheck import reference as reference
+    from mathcheck.api import assert_correct as assert_correct
+    from mathcheck.api import check as check
+    from mathcheck.api import compare as compare
+    from mathcheck.api import replay as replay
+    from mathcheck.engine.results import Failure as Failure
+    from mathcheck.engine.results import Verdict as Verdict
+    from mathcheck.errors import CannotCheck as CannotCheck
+    from mathcheck.loading import load as load
+    from mathcheck.matching import assert_matches as assert_matches
+    from mathcheck.properties.claims import at_least as at_least
+    from mathcheck.properties.claims import at_most as at_most
+    from mathcheck.properties.claims import close as close
+    from mathcheck.properties.inputs import layouts as layouts
+    from mathcheck.properties.inputs.limits import Limits as Limits
+    from mathcheck.properties.laws.law import Inapplicable as Inapplicable
+    from mathcheck.properties.laws.law import law as law
+    from mathcheck.reports.report import Report as Report
+    from mathcheck.testing import parametrize_with_checks as parametrize_with_checks
+
+_HOMES = {
+    "api": ("assert_correct", "check", "compare", "replay"),
+    "engine.results": ("Failure", "Verdict"),
+    "reports.report": ("Report",),
+    "errors": ("CannotCheck",),
+    "loading": ("load",),
+    "matching": ("assert_matches",),
+    "properties.claims": ("at_least", "at_most", "close"),
+    "properties.inputs.limits": ("Limits",),
+    "properties.laws.law": ("Inapplicable", "law"),
+    "testing": ("parametrize_with_checks",),
+}
+_MODULES = {
+    "reference": "reference",
+    "strategies": "strategies",
+    "layouts": "properties.inputs.layouts",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return importlib.import_module(f"{__name__}.{_MODULES[name]}")
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{home}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*_MODULES, *(name for names in _HOMES.values() for name in names)])

@@ -78,9 +78,23 @@ class Expected:
     allowed: Array
     cancelled: Array | float = 0.0
 
+    @property
+    def judged(self) -> Array:
+        """Which elements have a right answer."""
+        return np.asarray(np.isfinite(self.allowed) & ~np.isnan(self.exact))
+
 
 class Oracle(Protocol):
     """Knows what to expect. It sees the result too, so that it can stop once that is shown sound."""
+
+    @property
+    def differentiates(self) -> bool: ...
+
+    def caveats(self) -> list[str]:
+        """What it could not vouch for."""
+
+    def accepts(self, given: Given) -> bool:
+        """Whether the op is defined for these arguments."""
 
     def values(self, given: Given, got: tuple[Array, ...] = ()) -> tuple[Expected, ...]: ...
 
@@ -106,6 +120,13 @@ class Derived:
     bound: Callable[..., Terms] = no_terms
     gradient_bound: Callable[..., Terms | tuple[Terms, ...]] = no_terms
     along_axis: bool = True
+    differentiates = True
+
+    def caveats(self) -> list[str]:
+        return []
+
+    def accepts(self, given: Given) -> bool:
+        return True
 
     def keywords(self, given: Given) -> dict[str, Any]:
         return {**given.options, "axis": given.axis} if self.along_axis else dict(given.options)
@@ -114,8 +135,8 @@ class Derived:
         return np.asarray(self.function(*given.args, **self.keywords(given)))
 
     def values(self, given: Given, got: tuple[Array, ...] = ()) -> tuple[Expected, ...]:
-        given = self._counted(given)
         exact = self.exact(_per_sample(given))
+        given = self._counted(given)
         each = _expected(given.precision, exact, self.bound(given, exact, *given.args))
         if given.reduction == "none":
             return (each,)
@@ -138,7 +159,9 @@ class Derived:
         terms = self.gradient_bound(given, np.abs(cotangent) + given.precision.tiny, *given.args)
         return tuple(
             _expected(given.precision, gradient, part)
-            for gradient, part in zip(exact, terms if isinstance(terms, tuple) else (terms,), strict=False)
+            for gradient, part in zip(
+                exact, terms if isinstance(terms, tuple) else (terms,), strict=False
+            )
         )
 
     def _samples(self, given: Given) -> tuple[int, ...]:
@@ -153,7 +176,9 @@ class Derived:
         axes = range(given.args[0].ndim)
         if given.axis is None:
             return list(axes)
-        return [axes[axis] for axis in (given.axis if isinstance(given.axis, tuple) else [given.axis])]
+        return [
+            axes[axis] for axis in (given.axis if isinstance(given.axis, tuple) else [given.axis])
+        ]
 
     def _counted(self, given: Given) -> Given:
         terms = math.prod(given.args[0].shape[axis] for axis in self._summed_axes(given))

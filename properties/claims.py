@@ -47,13 +47,19 @@ class Claim:
     def shares(self) -> Array:
         """The share of its allowance that each element uses."""
         with np.errstate(all="ignore"):
-            gap = self.expected - self.got if self.relation == "at least" else self.got - self.expected
+            gap = (
+                self.expected - self.got
+                if self.relation == "at least"
+                else self.got - self.expected
+            )
             gap = np.abs(gap) if self.relation == "close to" else np.maximum(gap, 0)
             shares = np.asarray(gap / self.allowed)
         if not np.isnan(shares.max(initial=0)):
             return shares
         fine = (self.got == self.expected) | (gap == 0) | ~np.isfinite(self.allowed)
-        return np.where(fine | np.isnan(self.expected), 0, np.where(np.isnan(shares), np.inf, shares))
+        return np.where(
+            fine | np.isnan(self.expected), 0, np.where(np.isnan(shares), np.inf, shares)
+        )
 
     @cached_property
     def share(self) -> float:

@@ -20,7 +20,8 @@ Sizes = Mapping[str, int]
 
 
 def shape_of(dims: Dims, sizes: Sizes) -> tuple[int, ...]:
-    return tuple(sizes[dim] if isinstance(dim, str) else dim for dim in dims)
+    """The shape. A dimension with no name, `?`, gets some size: `Trial` fits a cotangent to it."""
+    return tuple(sizes.get(dim, 5) if isinstance(dim, str) else dim for dim in dims)
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,7 @@ class Argument:
     domain: Domain
     dims: Dims
     axis: int | None = None
+    differentiable: bool = True
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,7 @@ class Stress:
 class Form:
     """One way to call an op: for most ops, a rank and an axis.
 
-    `usual` gives each dimension a small size. `lengths` are the dimensions that a declared limit
+    `usual` gives each dimension a small size, and `round` a power of two. `lengths` are the dimensions that a declared limit
     means. Samples along `batch` are independent, so each can hold another regime. A `flat` op
     has no axis, so a limit on its length is one on the whole array.
     """
@@ -106,6 +108,7 @@ class Form:
     outputs: tuple[Dims, ...]
     axis: Axis
     usual: Sizes = field(hash=False)
+    round: Sizes = field(hash=False)
     lengths: tuple[str, ...]
     batch: str | None
     stresses: tuple[Stress, ...]
@@ -114,6 +117,11 @@ class Form:
     @property
     def rank(self) -> int:
         return len(self.arguments[0].dims)
+
+    @property
+    def differentiable(self) -> list[int]:
+        """The positions of the arguments that have a gradient."""
+        return [i for i, argument in enumerate(self.arguments) if argument.differentiable]
 
     def elements(self, sizes: Sizes) -> int:
         """The size of the largest argument."""
@@ -142,7 +150,9 @@ class Case:
 
     @property
     def names(self) -> list[str]:
-        cotangents = [f"cotangent{i + 1}" if i else "cotangent" for i in range(len(self.cotangents))]
+        cotangents = [
+            f"cotangent{i + 1}" if i else "cotangent" for i in range(len(self.cotangents))
+        ]
         return [argument.name for argument in self.form.arguments] + cotangents
 
     @property

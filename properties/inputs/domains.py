@@ -114,7 +114,9 @@ class BinaryTargets(Probability):
         soft = draw.rng.random((draw.rows, draw.n))
         targets = np.where(draw.rng.random(soft.shape) < 0.7, soft.round(), soft)
         first = draw.earlier[0]
-        return np.where(first == first.round(), first, targets) if self.of_probabilities else targets
+        return (
+            np.where(first == first.round(), first, targets) if self.of_probabilities else targets
+        )
 
 
 @dataclass(frozen=True)
@@ -204,7 +206,9 @@ def _likely_labels(draw: Draw, scores: Array) -> Array:
     """The best class, the last class and a random one in turn: a large label meets a spike."""
     rows, classes = scores.shape
     best = scores.argmax(-1)
-    labels = np.choose(np.arange(rows) % 3, (best, classes - 1, draw.rng.integers(0, classes, rows)))
+    labels = np.choose(
+        np.arange(rows) % 3, (best, classes - 1, draw.rng.integers(0, classes, rows))
+    )
     if draw.variant % 2:
         labels[0] = best[0] if best[0] == classes - 1 else draw.rng.integers(0, classes)
     return np.where(np.isfinite(scores[np.arange(rows), labels]), labels, best)

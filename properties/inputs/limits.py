@@ -25,6 +25,8 @@ class Limits:
     multiple_of: int | Mapping[str, int] | None = None
     lengths: Sequence[int] | Mapping[str, Sequence[int]] | None = None
     """It takes only these lengths."""
+    ranks: Sequence[int] | None = None
+    """It takes only arrays of these ranks."""
     values: tuple[float, float] | None = None
     """It takes only real arguments in this closed range."""
     in_place: bool = False
@@ -36,13 +38,16 @@ class Limits:
     """It is approximate, and may be off by `atol + rtol · |exact|` more than a sound function."""
 
     def __post_init__(self) -> None:
-        for name in ("max_length", "multiple_of", "lengths"):
+        for name in ("max_length", "multiple_of", "lengths", "ranks"):
             limit = getattr(self, name)
             for value in limit.values() if isinstance(limit, Mapping) else [limit]:
-                sizes = value if name == "lengths" and isinstance(value, Sequence) else [value]
-                whole = sizes and all(isinstance(size, int) and size > 0 for size in sizes)
-                if value is not None and not (whole and (name != "lengths" or sizes is value)):
-                    wanted = "a list of lengths" if name == "lengths" else "a whole number"
+                listed = name in ("lengths", "ranks")
+                sizes = value if listed else [value]
+                whole = isinstance(sizes, Sequence) and all(
+                    isinstance(n, int) and n > 0 for n in sizes
+                )
+                if value is not None and not (whole and sizes):
+                    wanted = "a list of whole numbers" if listed else "a whole number"
                     raise ValueError(f"{name} must be {wanted} above 0, not {value!r}")
         if self.values is not None and not self.values[0] < self.values[1]:
             raise ValueError(f"values must be (low, high) with low < high, not {self.values!r}")
@@ -74,7 +79,11 @@ class Limits:
     def fit(self, form: Form, sizes: Sizes) -> dict[str, int]:
         """The nearest sizes that the function takes."""
         fitted = {dim: self._fit(form, dim, size) for dim, size in sizes.items()}
-        if form.flat and isinstance(self.max_length, int) and form.elements(fitted) > self.max_length:
+        if (
+            form.flat
+            and isinstance(self.max_length, int)
+            and form.elements(fitted) > self.max_length
+        ):
             return {dim: size if dim in form.lengths else 1 for dim, size in fitted.items()}
         return fitted
 

@@ -68,7 +68,9 @@ class Recipe:
                 matrix = _repeating(matrix, argument, self.variant)
             matrices.append(matrix)
             values = _fold(matrix, shape, axis)
-            arrays.append(precision.round(values) if is_real(values) else np.array(values, order="C"))
+            arrays.append(
+                precision.round(values) if is_real(values) else np.array(values, order="C")
+            )
         return Case(self.form, tuple(arrays), tuple(layouts))
 
     def _axis(self, argument: Argument) -> int:

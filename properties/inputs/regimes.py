@@ -76,7 +76,9 @@ MASKS: dict[str, Pattern] = {
     "none": lambda rng, rows, n: np.zeros((rows, n), bool),
     "head": lambda rng, rows, n: np.arange(n) < n - _few(rng, rows, n),
     "tail": lambda rng, rows, n: np.arange(n) >= _few(rng, rows, n),
-    "middle": lambda rng, rows, n: np.minimum(np.arange(n), np.arange(n)[::-1]) >= _few(rng, rows, n),
+    "middle": lambda rng, rows, n: (
+        np.minimum(np.arange(n), np.arange(n)[::-1]) >= _few(rng, rows, n)
+    ),
     "scattered": _scattered,
     "all but one": lambda rng, rows, n: np.arange(n) != rng.integers(0, n, (rows, 1)),
 }

@@ -1,0 +1,147 @@
+"""The functions that users call."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from mathcheck import frameworks
+from mathcheck.arguments import make_settings, make_target
+from mathcheck.engine.target import Function
+from mathcheck.engine.verdict import judge_input, reach_verdict
+from mathcheck.errors import CannotCheck
+from mathcheck.names import dtype_named, dtypes_named
+from mathcheck.properties.bounds import Axis
+from mathcheck.properties.inputs.limits import Limits
+from mathcheck.properties.laws.law import Law
+from mathcheck.properties.precision import is_real
+from mathcheck.reports.report import Report
+
+
+def check(
+    fn: Function,
+    op: str | Function,
+    dtype: Any = "float32",
+    axis: Axis = None,
+    options: Mapping[str, Any] | None = None,
+    grad: Function | None = None,
+    framework: str | None = None,
+    laws: Iterable[Law | Function] = (),
+    seed: int = 0,
+    *,
+    limits: Limits | None = None,
+    gradients: bool = True,
+    device: str = "cpu",
+    effort: int = 1,
+    strict: bool = False,
+    inputs: Sequence[Any] | None = None,
+) -> Report:
+    """Check a function against the laws of an op, and return the report.
+
+    Args:
+        fn: The function: of NumPy arrays, or PyTorch or JAX tensors.
+        op: The op's name, or a definition whose arguments `inputs` describes.
+        dtype: The dtype of the arguments, or several.
+        axis: The axis to pass if `fn` has an `axis` or `dim` parameter, or else the one built in.
+            By default every axis is checked, or the one built in is found.
+        options: What is built into `fn`, such as `{"eps": 1e-6}`. They are not passed to it.
+        grad: `grad(*args, cotangent)`, the vector-Jacobian product. Autodiff needs none.
+        framework: `"numpy"`, `"torch"` or `"jax"`. By default it is found.
+        laws: Your own laws, to add to the op's.
+        seed: The same seed gives the same report.
+        limits: What the function does not promise.
+        gradients: Whether to check gradients.
+        device: Where to put the tensors, such as `"cuda"`.
+        effort: How many times the usual search to run.
+        strict: Whether overflow past 1e4 and lost accuracy in a tail are failures.
+
+    Raises:
+        CannotCheck: If an argument is bad, or the function refuses every input.
+
+    >>> import numpy as np
+    >>> check(np.tanh, "tanh").ok
+    True
+    """
+    target = make_target(
+        fn,
+        op,
+        inputs=inputs,
+        axis=axis,
+        options=options,
+        grad=grad,
+        gradients=gradients,
+        framework=framework,
+        device=device,
+        laws=laws,
+        limits=limits,
+    )
+    settings = make_settings(seed, effort, strict)
+    report = Report(
+        tuple(reach_verdict(target, each, settings) for each in dtypes_named(dtype)), seed
+    )
+    if report.unanswered:
+        raise CannotCheck(f"Could not check {target.name}. " + "; ".join(report.notes))
+    return report
+
+
+def compare(
+    fn: Function,
+    definition: Function,
+    inputs: Sequence[Any],
+    dtype: Any = "float32",
+    framework: str | None = None,
+    gradients: bool = True,
+    **settings: Any,
+) -> Report:
+    """Check a function against your own plain definition, with a bound derived from that.
+
+    `inputs` gives each argument's shape (`"rows n"`), its shape and domain (`"n: positive"`), or
+    an example array. The other arguments are those of `check`.
+
+    >>> import numpy as np
+    >>> compare(lambda a, b: np.hypot(a, b), lambda a, b: np.sqrt(a * a + b * b), ["n", "n"]).ok
+    True
+    """
+    if not callable(definition):
+        raise CannotCheck(f"definition must be a function, not {definition!r}.")
+    return check(
+        fn, definition, dtype, framework=framework, gradients=gradients, inputs=inputs, **settings
+    )
+
+
+def assert_correct(fn: Function, op: str | Function, *args: Any, **settings: Any) -> Report:
+    """`check`, raising AssertionError with the report if a law is broken."""
+    __tracebackhide__ = True
+    return _passed(check(fn, op, *args, **settings))
+
+
+def replay(
+    fn: Function,
+    op: str | Function,
+    *args: Any,
+    cotangent: Any = None,
+    strict: bool = False,
+    **settings: Any,
+) -> Report:
+    """Apply every law to one input, raising AssertionError if one is broken.
+
+    A failure's reproducer calls this. The dtype and memory layout are the arrays' own, and the
+    other arguments are those of `check`.
+    """
+    __tracebackhide__ = True
+    cotangents = (
+        () if cotangent is None else cotangent if isinstance(cotangent, tuple) else (cotangent,)
+    )
+    arrays = [frameworks.as_numpy(each) for each in (*args, *cotangents)]
+    dtype = next((values.dtype for values in arrays if is_real(values)), None)
+    if dtype is None:
+        raise CannotCheck("replay needs the input arrays, in a floating-point dtype.")
+    target = make_target(fn, op, **settings)
+    return _passed(
+        Report((judge_input(target, dtype_named(dtype), make_settings(strict=strict), arrays),))
+    )
+
+
+def _passed(report: Report) -> Report:
+    __tracebackhide__ = True
+    if not report.ok:
+        raise AssertionError(f"\n{report}")
+    return report

@@ -1,0 +1,72 @@
+"""Where a failure starts: at which length, and at which magnitude."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from mathcheck.engine.minimise import Minimiser
+from mathcheck.properties.causes.evidence import Threshold
+from mathcheck.properties.causes.signs import at_length
+from mathcheck.properties.inputs.cases import Case
+from mathcheck.properties.inputs.domains import Real
+from mathcheck.properties.inputs.limits import Limits
+from mathcheck.properties.precision import widen
+
+_SHORTEST = 9
+"""That it takes a few elements to show a fault is no boundary."""
+
+
+@dataclass(frozen=True)
+class Boundary:
+    lengths: dict[str, int]
+    threshold: Threshold | None
+    text: str | None
+
+
+def find_boundary(
+    case: Case, fails: Callable[[Case], bool], limits: Limits, new_shape: int
+) -> Boundary:
+    lengths = {}
+    for dim, size in case.sizes.items():
+        if size >= _SHORTEST:
+            minimiser = Minimiser(case, fails, limits, new_shape)
+            minimiser.shorten(dim)
+            shortest = minimiser.case.sizes[dim]
+            if shortest >= _SHORTEST and shortest > limits.fit(case.form, {dim: 1})[dim]:
+                lengths[dim] = shortest
+    threshold = _threshold(case, lambda each: limits.admits(each) and fails(each))
+    parts = [f"from {at_length(dim, n)}" for dim, n in lengths.items()]
+    parts += [_in_words(case, threshold)] if threshold else []
+    return Boundary(lengths, threshold, ", ".join(parts) or None)
+
+
+def _threshold(case: Case, fails: Callable[[Case], bool]) -> Threshold | None:
+    """Scale the first argument towards ordinary size, and bisect if that mends the result."""
+    x = widen(case.args[0])
+    bad = float(np.abs(x[np.isfinite(x)]).max(initial=0))
+    domain = case.form.arguments[0].domain
+    if not (isinstance(domain, Real) and domain.holds_anything) or bad in (0, 1):
+        return None
+
+    def fails_at(peak: float, scale: float = bad) -> bool:
+        return fails(case.with_array(0, x / scale * peak))
+
+    good = 1.0
+    # A fault that shows at most sizes can hide at one.
+    if fails_at(good) or fails_at(1.3 if bad < 1 else 0.7):
+        return None
+    while abs(math.log(bad / good)) > 2e-4:
+        middle = math.sqrt(good) * math.sqrt(bad)
+        good, bad = (good, middle) if fails_at(middle) else (middle, bad)
+    return Threshold(bad, above=bad > 1)
+
+
+def _in_words(case: Case, threshold: Threshold) -> str:
+    name, size, x = case.names[0], float(f"{threshold.magnitude:.3g}"), widen(case.args[0])
+    if not threshold.above:
+        return f"for |{name}| < {size:g}"
+    if (x[np.isfinite(x)] >= 0).all():
+        return f"from {name} > {size:g}"
+    return f"from {name} < {-size:g}" if (x <= 0).all() else f"from |{name}| > {size:g}"

@@ -1,0 +1,201 @@
+"""Makes a failing case as small and plain as it can be. Recipes shrink poorly, so this works on arrays."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from mathcheck.properties.inputs.cases import Case, Form, shape_of
+from mathcheck.properties.inputs.limits import Limits
+from mathcheck.properties.precision import Array, is_real, widen
+
+_BUDGET = 700
+"""For each stage, in calls on small arrays. A count, not a time, so that runs repeat exactly."""
+
+
+class Minimiser:
+    """Holds the best failing case so far. `new_shape` is what a shape not yet seen costs, in calls."""
+
+    def __init__(
+        self,
+        case: Case,
+        fails: Callable[[Case], bool],
+        limits: Limits,
+        new_shape: int = 0,
+        budget: int = _BUDGET,
+    ) -> None:
+        self.case, self._fails, self._limits = case, fails, limits
+        self._new_shape, self._budget, self._left = new_shape, budget, float(budget)
+        self._shapes = {self._shape(case)}
+
+    def run(self, forms: Sequence[Form]) -> Case:
+        for stage in (
+            self._plain_layouts,
+            self.cut,
+            self._plain_values,
+            self.cut,
+            self._plain_values,
+        ):
+            self._left = self._budget
+            stage()
+        self._left = self._budget
+        self._lower_rank(forms)
+        return self.case
+
+    def cut(self) -> None:
+        self._shrink_together()
+        for dim in sorted(self.case.sizes, key=lambda dim: dim in self.case.form.lengths):
+            self._halve(dim)
+            self.shorten(dim)
+            self._drop_single(dim)
+
+    def shorten(self, dim: str) -> None:
+        """Find a short stretch of a dimension that still fails, and then the shortest by bisection."""
+        whole, passes = self.case, 0
+        n = whole.sizes[dim]
+        for length in _lengths_below(n):
+            if any(self._try(whole.take(dim, kept)) for kept in _stretches(whole, dim, length)):
+                break
+            passes = length
+        while self.case.sizes[dim] - passes > 1 and self._left > 0:
+            length = self._limits.fit(self.case.form, {dim: (self.case.sizes[dim] + passes) // 2})[
+                dim
+            ]
+            if not passes < length < self.case.sizes[dim]:
+                break
+            longer = self.case
+            if not any(
+                self._try(longer.take(dim, kept)) for kept in _stretches(longer, dim, length)
+            ):
+                passes = length
+
+    def _try(self, case: Case) -> bool:
+        if self._left <= 0 or not self._limits.admits(case):
+            return False
+        shape = self._shape(case)
+        self._left -= 1 + case.size / 5000 + self._new_shape * (shape not in self._shapes)
+        self._shapes.add(shape)
+        if self._fails(case):
+            self.case = case
+        return self.case is case
+
+    @staticmethod
+    def _shape(case: Case) -> tuple[tuple[int, ...], ...]:
+        return tuple(values.shape for values in case.args)
+
+    def _plain_layouts(self) -> None:
+        for position, layout in enumerate(self.case.layouts):
+            if layout != "contiguous":
+                layouts = (
+                    *self.case.layouts[:position],
+                    "contiguous",
+                    *self.case.layouts[position + 1 :],
+                )
+                self._try(replace(self.case, layouts=layouts))
+
+    def _shrink_together(self) -> None:
+        """Some faults need dimensions to stay equal."""
+        for length in (1, 2, 3):
+            case = self.case
+            for dim in (dim for dim, size in self.case.sizes.items() if size > length):
+                case = case.take(dim, np.arange(length))
+            if case is self.case or self._try(case):
+                return
+
+    def _halve(self, dim: str) -> None:
+        """Close in on a fault that sits in a few elements, wherever they are."""
+        while (n := self.case.sizes[dim]) > 1 and not self._new_shape:
+            if not any(
+                self._try(self.case.take(dim, half)) for half in np.array_split(np.arange(n), 2)
+            ):
+                break
+
+    def _drop_single(self, dim: str) -> None:
+        for index in reversed(range(self.case.sizes[dim] if self.case.sizes[dim] <= 16 else 0)):
+            if self.case.sizes[dim] > 1:
+                self._try(self.case.take(dim, np.delete(np.arange(self.case.sizes[dim]), index)))
+
+    def _lower_rank(self, forms: Sequence[Form]) -> None:
+        case = self.case
+        needed = [dim for dim in case.dims[0] if isinstance(dim, str) and case.sizes[dim] > 1]
+        for form in sorted(forms, key=lambda form: form.rank):
+            dims = [argument.dims for argument in form.arguments] + list(form.outputs)
+            fits = [
+                dim for dim in dims[0] if dim in needed
+            ] == needed and form.flat == case.form.flat
+            if form.rank < case.form.rank and fits:
+                arrays = (
+                    values.reshape(shape_of(each, case.sizes))
+                    for values, each in zip(case.arrays, dims, strict=False)
+                )
+                if self._try(Case(form, tuple(arrays), case.layouts)):
+                    return
+
+    def _plain_values(self) -> None:
+        """Make ever smaller stretches of each array constant, as far as the failure allows."""
+        queue = deque(
+            (position, 0, values.size) for position, values in enumerate(self.case.arrays)
+        )
+        while queue and self._left > 0:
+            position, start, stop = queue.popleft()
+            old = widen(self.case.arrays[position])
+            stretch = old.reshape(-1)[start:stop]
+            for value in _plain(stretch):
+                if (stretch == value).all():
+                    break
+                new = old.copy()
+                new.reshape(-1)[start:stop] = value
+                if self._try(self.case.with_array(position, new)):
+                    break
+            else:
+                if stop - start > 1:
+                    middle = (start + stop) // 2
+                    queue += [(position, start, middle), (position, middle, stop)]
+
+
+def _lengths_below(n: int) -> Iterator[int]:
+    """1, 2, 3, 4, 5, 8, 9, 16, 17, …: kernels change course at the powers of two."""
+    lengths = (2**k + extra for k, extra in product(range(n.bit_length()), (0, 1)))
+    return (length for length in dict.fromkeys(lengths) if length < n)
+
+
+def _stretches(case: Case, dim: str, length: int) -> Iterator[Array]:
+    """The indices to try: the end, the start, both ends, and around what stands out."""
+    n = case.sizes[dim]
+    if length == 1 and n <= 64:
+        yield from np.arange(n)[:, None]
+        return
+    head = np.arange(length)
+    yield head + (n - length)
+    yield head
+    if length > 1:
+        yield np.where(head < length // 2, head, head + (n - length))
+    values, dims = next(pair for pair in zip(case.args, case.dims, strict=False) if dim in pair[1])
+    profile = np.moveaxis(np.nan_to_num(widen(values).astype(float)), dims.index(dim), 0).reshape(
+        n, -1
+    )
+    for outlier in {int(profile.max(1).argmax()), int(profile.min(1).argmin())}:
+        if length <= outlier < n - length:
+            yield head + (outlier - length + 1)
+
+
+def _plain(stretch: Array) -> Iterator[float]:
+    """Values to put in place of a stretch, the plainest first."""
+    yield 0
+    typical = float(np.sort(stretch)[stretch.size // 2])
+    if not is_real(stretch) or not math.isfinite(typical) or not typical:
+        yield typical
+        return
+    if stretch.size == 1 or np.ptp(stretch) == 0:
+        yield from (
+            math.copysign(size, typical)
+            for size in (1, 10, 100, 1000)
+            if size < abs(typical) or size == 1
+        )
+    else:
+        yield 1
+    for digits in (1, 2, 3, 5) if stretch.size == 1 else (1, 5):
+        yield float(f"{typical:.{digits}g}")

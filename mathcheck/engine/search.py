@@ -1,0 +1,133 @@
+"""Runs the laws on the fixed probes, and then on what Hypothesis draws."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from mathcheck.engine.binding import Binding
+from mathcheck.engine.results import Sample
+from mathcheck.engine.target import Settings
+from mathcheck.properties.inputs.draws import drawn
+from mathcheck.properties.inputs.probes import probes
+from mathcheck.properties.inputs.recipes import Recipe
+from mathcheck.properties.laws.law import Law, Violation
+from mathcheck.properties.laws.trial import Trial
+from mathcheck.properties.laws.universal import gradient_is_finite, is_finite
+
+_DRAWS = 24
+_ELEMENTS = 40_000_000
+"""Past this many elements for each unit of effort, a kernel built for one large size is done."""
+
+Lead = tuple[Trial, Violation]
+
+
+@dataclass
+class Findings:
+    """What a search leaves for the diagnosis and the report."""
+
+    leads: dict[Law, list[Lead]] = field(default_factory=lambda: defaultdict(list))
+    """For each law that was the first broken on some input, the clearest and smallest of those."""
+    notes: dict[Law, Lead] = field(default_factory=dict)
+    applied: set[Law] = field(default_factory=set)
+    broken: set[Law] = field(default_factory=set)
+    passing: list[Trial] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list)
+    judged: list[float] = field(default_factory=list)
+    """For each input, the share of its result that had a right answer."""
+
+
+def search(
+    binding: Binding, laws: Sequence[Law], settings: Settings, apart: Sequence[Law] = ()
+) -> Findings:
+    """`apart` are laws that are reported in their own right, whatever else is broken."""
+    findings, subject, spent = Findings(), binding.subject, 0
+    for turn, recipe in enumerate(_recipes(binding, settings)):
+        trial = Trial(
+            subject, recipe.build(subject.precision, cotangents=bool(subject.differentiate))
+        )
+        due = [law for law in laws if _is_due(law, turn, trial) and law not in findings.notes]
+        applied, violations = trial.judge(due)
+        findings.applied.update(applied)
+        findings.notes |= {each.law: (trial, each) for each in violations if each.law.note}
+        _record(findings, trial, [each for each in violations if not each.law.note], apart)
+        if is_finite in applied:
+            _measure(findings, trial, with_gradients=gradient_is_finite in applied)
+        findings.judged.append(_judged(trial) if is_finite in applied else float(bool(applied)))
+        spent += trial.case.size
+        if spent > _ELEMENTS * settings.effort and turn > 12:
+            break
+    return findings
+
+
+def _recipes(binding: Binding, settings: Settings) -> Iterator[Recipe]:
+    sparing, limits = binding.framework.compiles_each_shape, binding.subject.limits
+    fixed = probes(binding.forms, binding.layouts, sparing)
+    recipes = [
+        replace(recipe, variant=recipe.variant + again)
+        for again in range(settings.effort)
+        for recipe in fixed
+    ]
+    random = drawn(binding.forms, binding.layouts, _DRAWS * settings.effort, settings.seed)
+    if sparing:  # New values on the shapes that are compiled already.
+        known = [recipe for recipe in fixed if recipe.form.elements(recipe.sizes) < 20000]
+        shapes = np.random.default_rng(settings.seed).integers(len(known), size=len(random))
+        random = [
+            replace(each, form=known[i].form, sizes=known[i].sizes)
+            for each, i in zip(random, shapes, strict=True)
+        ]
+    for turn, recipe in enumerate(recipes + random):
+        yield replace(
+            recipe, sizes=limits.fit(recipe.form, recipe.sizes), seed=(settings.seed << 32) + turn
+        )
+
+
+def _is_due(law: Law, turn: int, trial: Trial) -> bool:
+    return turn == 0 or (law.every > 0 and turn % law.every == 0 and trial.case.size <= law.largest)
+
+
+def _record(
+    findings: Findings, trial: Trial, violations: list[Violation], apart: Sequence[Law]
+) -> None:
+    findings.broken.update(each.law for each in violations)
+    for violation in violations:
+        # A side effect is a fault of its own, beside any wrong result.
+        earlier = (each.law for each in violations[: violations.index(violation)])
+        if violation.law in apart or all(law.group == "state" for law in earlier):
+            leads = findings.leads[violation.law]
+            leads.append((trial, violation))
+            leads.sort(key=lambda lead: (-lead[1].clarity, lead[0].case.size))
+            del leads[7:-1]  # The last is the longest or the faintest, and tells causes apart.
+    kept = sum(each.case.size for each in findings.passing)
+    if (
+        trial.subject.oracle.accepts(trial.given)
+        and not violations
+        and len(findings.passing) < 70
+        and kept + 4 * trial.case.size < 40000
+    ):
+        findings.passing.append(trial)
+
+
+def _measure(findings: Findings, trial: Trial, with_gradients: bool) -> None:
+    precision, ulp = trial.given.precision, 0.0
+    for claim in trial.value_claims:
+        # Below `underflow` a result may be flushed, which says nothing about accuracy.
+        unit = np.maximum(precision.spacing(claim.expected), precision.underflow)
+        errors = np.abs(claim.got - claim.expected) / unit
+        judged = errors if trial.is_ordinary else np.where(np.isfinite(claim.allowed), errors, 0)
+        ulp = max(ulp, float(np.fmax.reduce(judged, axis=None, initial=0)))
+    claims = trial.value_claims + (trial.gradient_claims if with_gradients else [])
+    first = np.abs(trial.args[0])
+    magnitude = float(first.max(where=first < np.inf, initial=0))
+    findings.samples.append(
+        Sample(trial.case.size, magnitude, ulp, max(claim.share for claim in claims))
+    )
+
+
+def _judged(trial: Trial) -> float:
+    return (
+        1.0
+        if trial.is_ordinary
+        else float(np.mean([each.judged.mean() for each in trial.expected]))
+    )

@@ -1,0 +1,132 @@
+"""The engine's entry points: a verdict by search, and one on a given input."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+
+from mathcheck.engine.binding import Binding, Refused, bind
+from mathcheck.engine.explain import Explainer
+from mathcheck.engine.results import Verdict
+from mathcheck.engine.search import Findings, Lead, search
+from mathcheck.engine.target import Settings, Target
+from mathcheck.errors import CannotCheck
+from mathcheck.properties.inputs.cases import Case, shape_of
+from mathcheck.properties.inputs.layouts import layout_of
+from mathcheck.properties.inputs.limits import Limits
+from mathcheck.properties.laws.law import Law
+from mathcheck.properties.laws.trial import Trial
+from mathcheck.properties.precision import Array, Precision
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Overflow is what is being looked for, so it must not warn, or raise under -W error."""
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        yield
+
+
+@quiet()
+def reach_verdict(target: Target, dtype: str, settings: Settings) -> Verdict:
+    try:
+        binding = bind(target, Precision.of(dtype))
+    except Refused as error:
+        return Verdict(target.name, target.op.name, dtype, unchecked=(f"{dtype} ({error})",))
+    laws = _laws(target, settings)
+    findings = search(binding, laws, settings, apart=target.laws)
+    verdict = Verdict(
+        target.name,
+        target.op.name,
+        dtype,
+        binding.framework.name,
+        binding.axis,
+        Explainer(target, settings, binding, laws).failures(findings),
+        tuple(map(_note, findings.notes.values())),
+        (*binding.unchecked, *_left_out(target, findings)),
+        {law.name: law.group for law in laws if law in findings.applied and not law.note},
+        tuple(law.name for law in laws if law in findings.broken),
+        tuple(findings.samples),
+    )
+    mostly_unjudged = findings.judged and np.mean(findings.judged) < 0.5
+    return replace(verdict, laws={}) if mostly_unjudged and not verdict.failures else verdict
+
+
+@quiet()
+def judge_input(target: Target, dtype: str, settings: Settings, arrays: Sequence[Array]) -> Verdict:
+    """Apply every law to one input: the arguments, and then any cotangents."""
+    binding = bind(target, Precision.of(dtype))
+    laws = [law for law in _laws(target, settings) if not law.note]
+    explainer = Explainer(target, settings, binding, laws)
+    cases = list(_cases(binding, arrays))
+    if not cases:
+        shapes = ", ".join(str(values.shape) for values in arrays)
+        raise CannotCheck(
+            f"{target.name} takes no arrays of the shapes {shapes} as {target.op.name}."
+        )
+    applied: dict[str, str] = {}
+    for case in cases:
+        used, violations = Trial(binding.subject, case).judge(laws)
+        applied |= {law.name: law.group for law in used}
+        if violations:
+            break
+    failures = tuple(explainer.failure(each, each.case or case) for each in violations[:1])
+    broken = tuple(each.law.name for each in violations)
+    return Verdict(
+        target.name,
+        target.op.name,
+        dtype,
+        binding.framework.name,
+        binding.axis,
+        failures,
+        laws=applied,
+        broken=broken,
+    )
+
+
+def _laws(target: Target, settings: Settings) -> list[Law]:
+    laws = [
+        replace(law, note=None) if law.note in settings.strict else law for law in target.op.laws
+    ]
+    return [*laws, *target.laws]
+
+
+def _cases(binding: Binding, arrays: Sequence[Array]) -> Iterator[Case]:
+    """The arrays in each form that their shapes fit."""
+    values = tuple(np.array(each, order="C") for each in arrays)
+    for form in binding.forms:
+        case = Case(form, values, tuple(map(layout_of, arrays)))
+        counts = (len(form.arguments), len(form.arguments) + len(form.outputs))
+        pairs = list(zip(values, case.dims, strict=False))
+        ranks_fit = len(values) in counts and all(
+            each.ndim == len(dims) for each, dims in pairs[: counts[0]]
+        )
+        if ranks_fit and all(
+            each.shape == shape_of(dims, case.sizes) for each, dims in pairs[: counts[0]]
+        ):
+            yield case
+
+
+def _note(lead: Lead) -> str:
+    trial, violation = lead
+    miss, x = violation.miss, trial.args[0]
+    if miss is None:
+        return f"{violation.law.note}: {violation.detail}"
+    where = f" at {trial.case.names[0]} = {x[miss.index]:.4g}" if len(miss.index) == x.ndim else ""
+    return f"{violation.law.note}: loses relative accuracy; the {miss.of}{where} is {miss.got:.6g}, not {miss.expected:.6g}"
+
+
+def _left_out(target: Target, findings: Findings) -> Iterator[str]:
+    if target.limits != Limits():
+        yield f"anything outside {target.limits!r}"
+    yield from (
+        f"your law {law.name}, which applied to no input"
+        for law in target.laws
+        if law not in findings.applied
+    )
+    unjudged = 1 - float(np.mean(findings.judged or 1))
+    if target.op.definition and unjudged > 0:
+        yield f"{unjudged:.1%} of the results, where the definition overflows, is undefined or raises"
+    yield from target.op.oracle.caveats()

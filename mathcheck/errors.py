@@ -1,0 +1,30 @@
+"""The one error of mathcheck's own, and the wording of other errors."""
+
+import difflib
+from collections.abc import Iterable
+
+_LONGEST_MESSAGE = 300
+
+
+class CannotCheck(Exception):
+    """Nothing could be checked. This is never a pass."""
+
+
+def unknown(what: str, name: object, known: Iterable[str]) -> CannotCheck:
+    """The error for a name that is not known, with the nearest one that is."""
+    known = list(known)
+    nearest = difflib.get_close_matches(str(name).lower(), known, n=1, cutoff=0.5)
+    listed = ", ".join(known[:30] + ["…"] * (len(known) > 30)) or "none"
+    hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Known: {listed}."
+    return CannotCheck(f"Unknown {what} {name!r}. {hint}")
+
+
+def describe(error: BaseException) -> str:
+    """An exception's type and the start of its text."""
+    text = first_line(str(error))
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def first_line(text: str) -> str:
+    line = next(iter(text.strip().splitlines()), "")
+    return line if len(line) <= _LONGEST_MESSAGE else line[:_LONGEST_MESSAGE] + "…"

@@ -1,0 +1,157 @@
+"""The adapter for PyTorch: functions, modules and `autograd.Function` classes, on any device."""
+
+import copy
+import functools
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from mathcheck.errors import CannotCheck
+from mathcheck.frameworks.noise import Noise
+from mathcheck.frameworks.numpy import Function, NoBackward, NumPy
+from mathcheck.properties.precision import Array, Precision
+
+
+class Torch(NumPy):
+    name = "torch"
+    layouts = tuple(
+        layout for layout in NumPy.layouts if layout != "flipped"
+    )  # No negative strides.
+
+    def __init__(self, device: str = "cpu") -> None:
+        try:
+            self.device = torch.empty(0, device=device).device
+        except (RuntimeError, AssertionError) as error:
+            raise CannotCheck(f"PyTorch cannot use the device {device!r}: {error}") from error
+
+    def prepare(self, fn: Function, precision: Precision) -> Function:
+        if isinstance(fn, torch.nn.Module):  # `to` works in place, and the module is the user's.
+            module: Function = copy.deepcopy(fn).to(self.device, getattr(torch, precision.name))
+            return module
+        return fn.apply if _is_autograd_function(fn) else fn  # type: ignore[attr-defined]
+
+    def described_by(self, fn: Any) -> Any:
+        if _is_autograd_function(fn) and fn.setup_context is torch.autograd.Function.setup_context:
+            return functools.partial(fn.forward, None)  # Its first parameter is the context.
+        return fn.forward if isinstance(fn, torch.nn.Module) or _is_autograd_function(fn) else fn
+
+    def session(self, precision: Precision) -> AbstractContextManager[object]:
+        context: AbstractContextManager[object] = torch.no_grad()
+        return context
+
+    def from_numpy(self, values: Array) -> Any:
+        buffer = values
+        while (base := getattr(buffer, "base", None)) is not None:
+            buffer = base
+        # The whole buffer goes to the device, so that the gaps between the values go too.
+        flat = buffer.ravel(order="K").view(values.dtype)
+        bfloat16 = values.dtype == ml_dtypes.bfloat16
+        tensor = (
+            torch.from_numpy(flat.view(np.int16)).view(torch.bfloat16)
+            if bfloat16
+            else torch.from_numpy(flat)
+        )
+        strides = [stride // values.itemsize for stride in values.strides]
+        offset = (values.ctypes.data - flat.ctypes.data) // values.itemsize
+        return tensor.to(self.device).as_strided(values.shape, strides, offset)
+
+    def finished(self, result: Any) -> Any:
+        if self.device.type != "cpu":
+            torch.get_device_module(self.device).synchronize()
+        return result
+
+    def to_numpy(self, values: Any) -> Array:
+        if not isinstance(values, torch.Tensor):
+            return np.asarray(values)
+        if values.dtype == torch.bfloat16:
+            return np.asarray(
+                values.detach().view(torch.int16).numpy(force=True).view(ml_dtypes.bfloat16)
+            )
+        return np.asarray(values.numpy(force=True))
+
+    def vjp(
+        self, fn: Function, args: Sequence[Any], wrt: Sequence[int], cotangents: Sequence[Any]
+    ) -> Sequence[Any]:
+        with torch.enable_grad():
+            args = [
+                arg.detach().requires_grad_() if i in wrt else arg for i, arg in enumerate(args)
+            ]
+            try:
+                result = fn(*args)
+            except (
+                RuntimeError
+            ) as error:  # It ran without gradients: it uses .numpy(), out= or the like.
+                raise NoBackward(str(error)) from error
+            outputs = result if isinstance(result, tuple | list) else [result]
+            pairs = [
+                (output, cotangent.to(output.dtype))
+                for output, cotangent in zip(outputs, cotangents, strict=True)
+                if getattr(output, "requires_grad", False)
+            ]
+            if not pairs:
+                raise NoBackward("its result does not require grad")
+            try:
+                outputs, cotangents = zip(*pairs, strict=True)
+                leaves = [args[i] for i in wrt]
+                return list(
+                    torch.autograd.grad(outputs, leaves, cotangents, materialize_grads=True)
+                )
+            except RuntimeError as error:
+                if isinstance(error, NotImplementedError) or "inplace operation" in str(error):
+                    raise NoBackward(str(error)) from error
+                raise
+
+    @contextmanager
+    def computing_in(self, precision: Precision) -> Iterator[None]:
+        before = torch.get_default_dtype()
+        torch.set_default_dtype(getattr(torch, precision.name))
+        try:
+            yield
+        finally:
+            torch.set_default_dtype(before)
+
+    @contextmanager
+    def tracing(self, arrays: list[Any], noise: Noise | None) -> Iterator[list[Any]]:
+        with _NoisyMode(noise) if noise else nullcontext():
+            yield arrays
+
+    def was_traced(self, result: Any) -> bool:
+        return isinstance(result, torch.Tensor)
+
+
+class _NoisyMode(TorchDispatchMode):  # type: ignore[misc]
+    """Sees each operation below autograd, so those of the backward pass too."""
+
+    def __init__(self, noise: Noise) -> None:
+        super().__init__()
+        self.noise = noise
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Or else the first operation imports the compiler, which takes seconds.
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result, name = func(*args, **(kwargs or {})), func.overloadpacket.__name__
+        if not func.is_view and self.noise.rounds(name):
+            operands = [
+                each.detach().numpy() if _is_wide(each) else each
+                for each in args
+                if _is_wide(each) or isinstance(each, float)
+            ]
+            for output in filter(_is_wide, result if isinstance(result, tuple) else [result]):
+                values = output.detach().numpy()
+                values[...] = self.noise.disturbed(values, name, operands)
+        return result
+
+
+def _is_wide(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.dtype in (torch.float32, torch.float64)
+
+
+def _is_autograd_function(fn: object) -> bool:
+    return isinstance(fn, type) and issubclass(fn, torch.autograd.Function)

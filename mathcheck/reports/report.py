@@ -1,0 +1,49 @@
+"""The report of a run: its verdicts, taken together."""
+
+from dataclasses import dataclass
+
+from mathcheck.engine.results import Failure, Verdict
+
+
+@dataclass(frozen=True)
+class Report:
+    """The verdicts of a run."""
+
+    verdicts: tuple[Verdict, ...]
+    seed: int = 0
+    interrupted: bool = False
+
+    @property
+    def ok(self) -> bool:
+        """Whether something was checked and nothing failed."""
+        return not self.failures and any(each.status == "passed" for each in self.verdicts)
+
+    @property
+    def failures(self) -> list[Failure]:
+        return [failure for verdict in self.verdicts for failure in verdict.failures]
+
+    @property
+    def notes(self) -> list[str]:
+        """Limits and conventions, and what was not checked."""
+        several = len({verdict.dtype for verdict in self.verdicts}) > 1
+        return [
+            f"{verdict.dtype}: {note}" if several else note
+            for verdict in self.verdicts
+            for note in (*verdict.notes, *(f"not checked: {what}" for what in verdict.unchecked))
+        ]
+
+    @property
+    def unanswered(self) -> list[Verdict]:
+        """The verdicts of the functions that could be checked in no dtype."""
+        checked = {
+            (each.function, each.op) for each in self.verdicts if each.status != "not checked"
+        }
+        return [each for each in self.verdicts if (each.function, each.op) not in checked]
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        from mathcheck.reports.terminal import render  # A check that passes need not load Rich.
+
+        return "\n".join(render(verdict).plain for verdict in self.verdicts)

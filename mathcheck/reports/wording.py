@@ -1,0 +1,69 @@
+"""The words that every format shares."""
+
+from collections.abc import Iterator
+
+from mathcheck.engine.literals import nested, number_source, runs
+from mathcheck.engine.results import Failure, Input, Verdict
+from mathcheck.properties.precision import Array
+
+_MOST_SHOWN = 8
+
+
+def printable(text: str) -> str:
+    """Users' text with control characters spelt out, so that it cannot steer a terminal or break XML."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def heading(verdict: Verdict) -> str:
+    name = (
+        verdict.function
+        if verdict.function == verdict.op
+        else f"{verdict.function} as {verdict.op}"
+    )
+    framework = None if verdict.framework == "numpy" else verdict.framework
+    return ", ".join(filter(None, [name, framework, verdict.dtype, verdict.axis]))
+
+
+def summary(verdict: Verdict) -> str:
+    """What a pass says."""
+    done = f"{len(verdict.laws)} laws hold on {len(verdict.samples):,} inputs"
+    if not verdict.share:
+        return f"{done}, with no error"
+    return f"{done}; worst error {ulps(verdict.worst_ulp)} ULP; {1 / verdict.share:,.1f}× headroom under the bound"
+
+
+def ulps(error: float) -> str:
+    return f"{error:.2g}" if error < 10 or error >= 1e6 else f"{error:,.0f}"
+
+
+def facts(failure: Failure) -> Iterator[tuple[str, str]]:
+    """A failure's labelled lines, but for its law and its reproducer."""
+    for position, each in enumerate(failure.arrays):
+        yield "" if position else "input", _input(each)
+    if failure.axis is not None and failure.arrays[0].values.ndim > 1:
+        yield "", f"along axis {failure.axis}"
+    lines = {
+        "found": failure.detail,
+        "boundary": failure.boundary,
+        "cause": failure.cause,
+        "fix": failure.fix,
+    }
+    yield from ((label, value) for label, value in lines.items() if value)
+
+
+def _input(array: Input) -> str:
+    values = array.values
+    layout = "" if array.layout == "contiguous" else f", {array.layout}"
+    if values.size <= 2 * _MOST_SHOWN:
+        return f"{array.name} = {nested(values, _number)}{layout}"
+    distinct, counts = runs(values)
+    parts = [
+        _number(value) + (f" × {n:,}" if n > 1 else "")
+        for value, n in zip(distinct[:_MOST_SHOWN], counts, strict=False)
+    ]
+    parts += ["…"] * (len(counts) > _MOST_SHOWN)
+    return f"{array.name} = [{', '.join(parts)}], shape {values.shape}{layout}"
+
+
+def _number(value: Array) -> str:
+    return number_source(value).replace("np.", "").removesuffix(".0")

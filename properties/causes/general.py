@@ -1,0 +1,201 @@
+"""Causes that any op can have, and the order in which all causes are tried."""
+
+import math
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from mathcheck.properties.bounds import Axis
+from mathcheck.properties.causes.evidence import Cause, Diagnosis, Evidence
+from mathcheck.properties.causes.signs import CERTAIN_SIGNS, LIKELY_SIGNS, OF_SHAPE
+from mathcheck.properties.laws import universal
+from mathcheck.properties.laws.trial import Trial, matching
+from mathcheck.properties.precision import DTYPES, Array, Precision, is_real, widen
+
+_CLIPS = (3, 4, 5, 6, 8, 9, 10, 12, 15, 16, 20, 25, 30, 40, 50, 60, 80, 87, 88, 100, 500, 700, 1000)
+
+
+def diagnose(evidence: Evidence, own: Sequence[Diagnosis]) -> Cause | None:
+    """The cause that explains the most of the evidence. No cause is better than a wrong one."""
+    stages: list[Sequence[Diagnosis]] = [CERTAIN_SIGNS]
+    if evidence.law is universal.has_right_shape:
+        stages += [[other_convention], OF_SHAPE]
+    elif evidence.law not in (universal.runs, universal.gradient_runs):
+        stages += [[other_convention, *own, *_WRONG_ANYWHERE], LIKELY_SIGNS]
+    for stage in stages:
+        best = None
+        for cause in (cause for diagnosis in stage for cause in diagnosis(evidence)):
+            best = cause if best is None or cause.fit > best.fit else best
+            if best.fit == 1:
+                break
+        if best:
+            return replace(best, vague=stage is LIKELY_SIGNS)
+    return None
+
+
+def other_convention(evidence: Evidence) -> Iterator[Cause]:
+    """Another axis, or other options, under which every result is right."""
+    smallest = evidence.smallest
+    if evidence.of_gradient:
+        return
+    trials = [smallest, *evidence.failing, *evidence.passing]
+    axes = [
+        {},
+        *({"axis": axis} for axis in dict.fromkeys([*evidence.axes, None]) if evidence.axes),
+    ]
+    choices = [
+        [{}, *({option: value} for value in values if value != smallest.options[option])]
+        for option, values in evidence.options.items()
+    ]
+    changes = [
+        {k: v for part in parts for k, v in part.items()} for parts in product(axes, *choices)
+    ]
+    for change in sorted(changes, key=len)[1:]:
+        if all(_right_under(trial, **change) for trial in trials) and not _right_under(smallest):
+            yield _convention(change, whole_is_fine=None in evidence.axes)
+
+
+def _right_under(trial: Trial, **change: Any) -> bool:
+    axis: Axis = change.pop("axis", trial.axis)
+    given = replace(trial.given, axis=axis, options={**trial.options, **change})
+    try:
+        (expected,) = trial.subject.oracle.values(given)
+    except (ValueError, TypeError):
+        return False
+    got = trial.results[0]
+    return got.shape == expected.exact.shape and matching(got, expected, given.precision).holds
+
+
+def _convention(change: dict[str, Any], whole_is_fine: bool) -> Cause:
+    if change == {"axis": None} and not whole_is_fine:
+        return Cause(
+            "It works on the whole array at once, which mixes the samples.",
+            "Take every maximum and sum along the axis, with keepdims=True.",
+        )
+    settings = ", ".join(f"{name}={value!r}" for name, value in change.items())
+    options = {name: value for name, value in change.items() if name != "axis"}
+    keywords = [f"options={options!r}"] if options else []
+    flags = [f"--option {name}={value}" for name, value in options.items()]
+    if "axis" in change:
+        keywords.insert(0, f"axis={change['axis']!r}")
+        flags.insert(0, f"--axis {shlex.quote(str(change['axis']))}")
+    return Cause(
+        f"It matches {settings}.",
+        f"If that is meant, say so with {', '.join(keywords)}, or {' '.join(flags)}.",
+    )
+
+
+def _truth(
+    evidence: Evidence, trial: Trial, args: Sequence[Array] = (), cotangents: Sequence[Array] = ()
+) -> tuple[Array, ...]:
+    """The true result or gradients, on other arguments or cotangents."""
+    given, oracle = replace(trial.given, args=tuple(args) or trial.args), trial.subject.oracle
+    if evidence.of_gradient:
+        return tuple(
+            each.exact for each in oracle.gradients(given, tuple(cotangents) or trial.cotangents)
+        )
+    return tuple(each.exact for each in oracle.values(given))
+
+
+def wrong_factor(evidence: Evidence) -> Iterator[Cause]:
+    position, claim = max(
+        enumerate(evidence.claims(evidence.smallest)), key=lambda pair: pair[1].share
+    )
+    miss = claim.worst()
+
+    def times(factor: float, power: int, trial: Trial) -> tuple[Array | None, ...]:
+        n = trial.args[0].size if trial.case.form.flat else trial.n
+        return (
+            *[None] * position,
+            evidence.claims(trial)[position].expected * factor * float(n) ** power,
+        )
+
+    if claim.holds or not miss.expected or not math.isfinite(ratio := miss.got / miss.expected):
+        return
+    for power, text, fix in (
+        (-1, "divided by the length, as a mean and not a sum would be", "Drop the division."),
+        (1, "times the length, as a sum and not a mean would be", "Divide by the length."),
+    ):
+        yield from evidence.cause(
+            partial(times, 1, power), f"The {claim.of} is the true one {text}.", fix
+        )
+    text = f"{ratio:.6g} times the true one" if ratio else "always 0"
+    fix = "Look for a missing factor, sign or term."
+    yield from evidence.cause(partial(times, ratio, 0), f"The {claim.of} is {text}.", fix)
+
+
+def mishandled_cotangent(evidence: Evidence) -> Iterator[Cause]:
+    if not evidence.of_gradient:
+        return
+
+    def spoilt(spoil: Callable[[Array], Array], trial: Trial) -> tuple[Array, ...]:
+        return _truth(evidence, trial, cotangents=[*map(spoil, trial.cotangents)])
+
+    fix = "Multiply each sample's gradient by its own element of the cotangent."
+    for text, spoil in (
+        ("ignores the cotangent, as if it were all ones", np.ones_like),
+        (
+            "uses the first element of the cotangent for every sample",
+            lambda g: np.full_like(g, g.flat[0]),
+        ),
+    ):
+        yield from evidence.cause(partial(spoilt, spoil), f"The backward pass {text}.", fix)
+
+
+def narrower_arithmetic(evidence: Evidence) -> Iterator[Cause]:
+    own = evidence.smallest.subject.precision
+    trials = [evidence.smallest, *evidence.failing]
+    fix = f"Look for a cast, a buffer or a library call that is not in {own.name}."
+    for narrow in (
+        Precision.of(name) for name in reversed(DTYPES) if Precision.of(name).eps > own.eps
+    ):
+
+        def on_rounded(trial: Trial, narrow: Precision = narrow) -> tuple[Array, ...]:
+            return _truth(
+                evidence, trial, [widen(narrow.round(a)) if is_real(a) else a for a in trial.args]
+            )
+
+        results = np.concatenate(
+            [claim.got.ravel() for trial in trials for claim in evidence.claims(trial)]
+        )
+        results = results[np.isfinite(results)]
+        if np.unique(results).size > 8 and (widen(narrow.round(results)) == results).all():
+            if all(_right_in(narrow, evidence, trial) for trial in trials):
+                yield Cause(f"It computes in {narrow.name}, although its input is {own.name}.", fix)
+        else:
+            yield from evidence.cause(
+                on_rounded, f"It rounds its {own.name} input to {narrow.name}.", fix
+            )
+
+
+def _right_in(narrow: Precision, evidence: Evidence, trial: Trial) -> bool:
+    """Whether the errors are no larger than a narrower dtype would explain."""
+    ratio = narrow.eps / trial.given.precision.eps
+    return all(
+        (np.abs(claim.got - claim.expected) <= ratio * claim.allowed + narrow.underflow)[
+            np.isfinite(claim.got) & np.isfinite(claim.allowed) & np.isfinite(claim.expected)
+        ].all()
+        for claim in evidence.claims(trial)
+    )
+
+
+def clipped_input(evidence: Evidence) -> Iterator[Cause]:
+    def clipped(low: float, high: float, trial: Trial) -> tuple[Array, ...]:
+        return _truth(evidence, trial, [trial.args[0].clip(low, high), *trial.args[1:]])
+
+    peak = np.abs(evidence.smallest.args[0]).max()
+    for limit in (limit for limit in _CLIPS if limit < peak):
+        for low, high in ((-limit, limit), (-math.inf, limit), (-limit, math.inf)):
+            text, fix = (
+                f"It clips its input to about [{low}, {high}].",
+                "Use a form that cannot overflow, and drop the clip.",
+            )
+            yield from evidence.cause(partial(clipped, low, high), text, fix)
+
+
+_WRONG_ANYWHERE = (wrong_factor, mishandled_cotangent, narrower_arithmetic, clipped_input)

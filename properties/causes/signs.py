@@ -1,0 +1,168 @@
+"""Causes that are read from where and how a function fails, with no formula for what it does."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from mathcheck.properties.causes.evidence import Cause, Evidence
+from mathcheck.properties.laws import universal
+from mathcheck.properties.laws.law import Broken
+from mathcheck.properties.laws.trial import Trial
+
+KEEPS_STATE = Cause(
+    "It keeps state between calls: an input on which it was right later gave another result.",
+    "Allocate and initialise every buffer and running value inside the call.",
+)
+
+
+def side_effect(evidence: Evidence) -> Iterator[Cause]:
+    law = evidence.law
+    if law in (universal.leaves_inputs_unchanged, universal.gradient_leaves_inputs_unchanged):
+        who = "The backward pass" if evidence.of_gradient else "It"
+        yield Cause(
+            f"{who} writes into the caller's arrays.",
+            "Write to a new array (x = x - m, not x -= m), or declare Limits(in_place=True).",
+        )
+    elif law is universal.keeps_precision:
+        yield Cause(
+            "It casts its result to a narrower dtype.",
+            "Cast back to the input's dtype, or declare Limits(returns=...).",
+        )
+    elif law is universal.leaves_results_unchanged:
+        yield Cause(
+            "It returns the same buffer from each call.", "Allocate the result inside the call."
+        )
+    elif law is universal.is_repeatable:
+        yield Cause(
+            "Its result depends on earlier calls, or on chance.",
+            "Look for a cache, an uninitialised buffer, dropout or a race.",
+        )
+
+
+def memory_layout(evidence: Evidence) -> Iterator[Cause]:
+    """The minimiser makes every array contiguous that it can."""
+    case = evidence.smallest.case
+    odd = [
+        name
+        for name, layout in zip(case.names, case.layouts, strict=True)
+        if layout != "contiguous"
+    ]
+    if odd:
+        yield Cause(
+            f"It takes {' and '.join(odd)} to be contiguous: a contiguous copy gives the right result.",
+            "Use the strides or make a contiguous copy first, or declare Limits(contiguous=True).",
+        )
+
+
+def refused_length(evidence: Evidence) -> Iterator[Cause]:
+    for dim, length in evidence.lengths.items():
+        if evidence.law is universal.runs and length > 8:
+            yield Cause(
+                f"It raises at {at_length(dim, length)}, and runs on shorter input.",
+                "Handle every length, or declare Limits(max_length=...) or Limits(multiple_of=...).",
+            )
+
+
+def kept_axis(evidence: Evidence) -> Iterator[Cause]:
+    def only_ones_differ(trial: Trial) -> bool:
+        return trial.results[0].squeeze().shape == trial.expected[0].exact.squeeze().shape
+
+    if all(map(only_ones_differ, [evidence.smallest, *evidence.failing])):
+        if evidence.smallest.results[0].ndim > evidence.smallest.expected[0].exact.ndim:
+            yield Cause(
+                "It keeps the reduced axis, with length 1.", "Drop keepdims, or squeeze that axis."
+            )
+        else:
+            yield Cause("It drops axes of length 1.", "Squeeze the reduced axis alone.")
+
+
+def unguarded_mask(evidence: Evidence) -> Iterator[Cause]:
+    x = evidence.smallest.args[0]
+    masked = np.isinf(x)
+    if masked.any() and _gives_nan(evidence) and not evidence.fails_with(np.where(masked, -1e4, x)):
+        yield Cause(
+            "A −inf entry becomes NaN, as −inf − (−inf) or 0 · inf does.",
+            "Select with where() and do not multiply, and keep a running maximum finite.",
+        )
+
+
+def kink_at_zero(evidence: Evidence) -> Iterator[Cause]:
+    x = evidence.smallest.args[0]
+    if (
+        evidence.of_gradient
+        and x.size == 1
+        and x == 0
+        and not any(evidence.fails_with(x + d) for d in (-1e-3, 1e-3))
+    ):
+        yield Cause(
+            "The gradient is wrong at exactly 0 and right on both sides, as when abs, max or relu "
+            "is differentiated on its own.",
+            "Write the derivative of the whole function.",
+        )
+
+
+def cancellation_near_zero(evidence: Evidence) -> Iterator[Cause]:
+    threshold, eps = evidence.threshold, evidence.smallest.given.precision.eps
+    if (
+        threshold
+        and not threshold.above
+        and threshold.magnitude < 0.3
+        and evidence.smallest.case.size == 1
+    ):
+        claims = [claim for trial in evidence.failing for claim in evidence.claims(trial)]
+        errors = np.concatenate([np.abs(c.got - c.expected)[c.shares > 1] for c in claims])
+        if errors.size and eps / 64 < errors.max() < 4 * eps:
+            yield Cause(
+                "It subtracts nearly equal numbers near 1, which leaves no right digits near 0.",
+                "Use expm1 or log1p, or a series for small inputs.",
+            )
+
+
+def out_of_range(evidence: Evidence) -> Iterator[Cause]:
+    threshold, precision = evidence.threshold, evidence.smallest.subject.precision
+    if not (threshold and threshold.above and threshold.magnitude > 4):
+        return
+    where = " of the backward pass" if evidence.of_gradient else ""
+    if evidence.law in (universal.is_finite, universal.gradient_is_finite):
+        yield Cause(
+            f"An intermediate value{where} overflows or underflows, although the true result fits.",
+            "Exponentiate only numbers ≤ 0, guard both branches of a where(), and widen before squaring.",
+        )
+    elif (
+        precision.name == "float16" and 0.4 < threshold.magnitude / math.sqrt(precision.max) < 1.05
+    ):
+        yield Cause(
+            f"A square or product{where} overflows float16, which ends at 65,504.",
+            "Convert to float32 before multiplying.",
+        )
+
+
+def past_a_block(evidence: Evidence) -> Iterator[Cause]:
+    for dim, length in evidence.lengths.items():
+        if length > 8 and math.log2(length - 1).is_integer():
+            yield Cause(
+                f"It first fails at {at_length(dim, length)}, one past a block of {length - 1:,}.",
+                "Check the last, partial block, and what each block carries over to the next.",
+            )
+
+
+def at_length(dim: str, length: int) -> str:
+    return f"length {length:,}" if dim == "length" else f"{dim} = {length:,}"
+
+
+def _gives_nan(evidence: Evidence) -> bool:
+    return any(np.isnan(claim.got).any() for claim in evidence.claims(evidence.smallest))
+
+
+def was_right_before(trial: Trial) -> bool:
+    """Whether a trial that passed gives a wrong result when it is run again."""
+    try:
+        return not all(Trial(trial.subject, trial.case).value_claims)
+    except (Broken, ValueError):
+        return True
+
+
+CERTAIN_SIGNS = (side_effect, memory_layout, refused_length)
+OF_SHAPE = (kept_axis,)
+LIKELY_SIGNS = (unguarded_mask, kink_at_zero, cancellation_near_zero, out_of_range, past_a_block)

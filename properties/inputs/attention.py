@@ -1,0 +1,111 @@
+"""The signature of attention, and queries and keys whose scores follow a regime."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mathcheck.properties.bounds import Axis
+from mathcheck.properties.inputs.cases import Argument, Domain, Draw, Form, Stress
+from mathcheck.properties.inputs.domains import Real
+from mathcheck.properties.inputs.regimes import MASKS, PLAIN, Regime
+from mathcheck.properties.inputs.signatures import Options
+from mathcheck.properties.precision import Array
+
+_OFFSET_GAIN = 40
+"""A score is a product, so it goes further than an input: offsets reach 4e5."""
+
+# The fifth cotangent is the small one. Large values times a large one overflow in sound kernels.
+_VALUES = (PLAIN, PLAIN, Regime(offset=5), Regime(scale=10), Regime(offset=1e3), PLAIN, PLAIN)
+
+
+@dataclass(frozen=True)
+class _Scored(Real):
+    """Queries or keys. Their first channels multiply to scores in one regime for each head."""
+
+    scale: float | None = None
+    keys: bool = False
+
+    def make(self, draw: Draw) -> Array:
+        *heads, length, dim = draw.shape
+        if draw.variant % 5 == 4:  # The regime in every channel instead.
+            return self.confined(_per_head(draw, length * dim).values(), draw).reshape(-1, dim)
+        scale = abs(self.scale or dim**-0.5)
+        regimes = [replace(each, offset=each.offset * _OFFSET_GAIN) for each in draw.regimes]
+        each_head = replace(_per_head(draw, length), regimes=regimes)
+        first = each_head.by_regime(
+            lambda regime, rows: np.sqrt(
+                np.full((rows, 1), abs(regime.offset) + abs(regime.scale) + 1) / scale
+            )
+        )
+        values = draw.rng.standard_normal((np.prod(heads), length, dim))
+        if self.keys:
+            values[..., 0] = each_head.values() / (first * scale)
+        else:
+            values[..., 0] = first * draw.rng.uniform(0.8, 1, first.shape)
+        return self.confined(values, draw).reshape(-1, dim)
+
+
+def _per_head(draw: Draw, n: int) -> Draw:
+    return replace(draw, shape=(*draw.shape[:2], n), n=n)
+
+
+@dataclass(frozen=True)
+class _Values(Real):
+    def make(self, draw: Draw) -> Array:
+        return super().make(replace(draw, regimes=[_VALUES[draw.variant % len(_VALUES)]]))
+
+
+@dataclass(frozen=True)
+class _KeepMask(Domain):
+    """The same keys for every query, as padding gives, or others for each. No row is empty."""
+
+    causal: bool
+
+    def make(self, draw: Draw) -> Array:
+        masks = list(MASKS.values())
+        if draw.variant % 2:
+            masked = masks[draw.variant // 2 % len(masks)](draw.rng, 1, draw.n).repeat(draw.rows, 0)
+        else:
+            masked = np.empty((draw.rows, draw.n), bool)
+            for first, mask in enumerate(masks[1:]):
+                rows = masked[first :: len(masks) - 1]
+                rows[...] = mask(draw.rng, *rows.shape)
+        return ~masked | np.eye(draw.n, dtype=bool) if self.causal else ~masked
+
+
+class Attention:
+    """q, k and v of shape (batch, heads, length, dim), and a mask of (queries, keys)."""
+
+    names = ("q", "k", "v", "mask")
+    optional: Mapping[str, tuple[str, ...]] = {
+        "mask": ("mask", "attn_mask", "attention_mask", "keep", "keep_mask")
+    }
+    ranks = (4,)
+    axes = ()
+
+    def form(self, rank: int, axis: Axis, arity: int, options: Options) -> Form:
+        causal, scale = options["causal"], options["scale"]
+        queries, keys = ("length", "length") if causal else ("queries", "keys")
+        q, k = (("batch", "heads", length, "dim") for length in (queries, keys))
+        arguments = (
+            Argument("q", _Scored(scale=scale), q, -1),
+            Argument("k", _Scored(scale=scale, keys=True), k, -1),
+            Argument("v", _Values(), k, -1),
+            Argument("mask", _KeepMask(causal), (queries, keys), -1, differentiable=False),
+        )
+        both = tuple(dict.fromkeys((queries, keys)))
+        stresses = [
+            Stress((keys,), (1, 2, 16, 17, 33, 64, 65), 13),
+            Stress(both, (128, 131), 6),
+            Stress(both, (321,), 4),
+            Stress(("dim",), (1, 8, 24, 32, 64, 80, 128), 13),
+        ]
+        if not causal:
+            stresses += [Stress((keys,), (100, 129, 256, 257, 530), 13)]
+            stresses += [Stress((queries,), (1, 33, 64, 129, 300), 6)]
+        usual = {"batch": 2, "heads": 3, queries: 5, keys: 7, "dim": 16}
+        round_sizes = {"batch": 1, "heads": 2, queries: 128, keys: 128, "dim": 64}
+        return Form(
+            arguments[:arity], (q,), None, usual, round_sizes, both, "heads", tuple(stresses)
+        )

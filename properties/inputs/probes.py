@@ -1,0 +1,107 @@
+"""The fixed list of inputs that runs first, so that known kinds of fault are found on every run."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import count
+
+from mathcheck.properties.inputs.cases import Form, Sizes, Stress
+from mathcheck.properties.inputs.domains import Real
+from mathcheck.properties.inputs.recipes import Recipe
+from mathcheck.properties.inputs.regimes import DENSE_REGIMES, KEY_REGIMES, PLAIN, REGIMES, Regime
+
+_LONG = 4096
+_ALONE = (
+    Regime(scale=0),
+    Regime(scale=1e-3),
+    Regime(scale=30),
+    Regime(scale=3e3),
+    Regime(offset=-300),
+)
+"""For one argument at a time, while the others are ordinary."""
+_SPARING_LENGTHS = {1, 2, 33, 64, 131, 257, 321, 1025, 4097, 8193, 70001}
+
+
+def probes(forms: Sequence[Form], layouts: Sequence[str], sparing: bool) -> list[Recipe]:
+    """Values, shapes, lengths and layouts, crossed. `sparing` spends fewer distinct shapes."""
+    main = [form for form in forms if form.rank == forms[0].rank and not form.flat] or [forms[0]]
+    turn = count()
+    recipes = [*_values(main), *_layouts(forms, layouts)]
+    for form in forms:
+        recipes += _shapes(form, sparing and form is not forms[0])
+        for stress in form.stresses if form in main else _brief(form, sparing):
+            lengths = [n for n in stress.lengths if not sparing or n in _SPARING_LENGTHS]
+            for length in lengths:
+                recipes += _stressed(form, stress, length, next(turn))
+    return [replace(recipe, variant=variant) for variant, recipe in enumerate(recipes)]
+
+
+def _values(forms: Sequence[Form]) -> Iterator[Recipe]:
+    form = forms[0]
+    for turn, regime in enumerate((PLAIN, *REGIMES)):
+        yield Recipe(forms[turn % len(forms)], form.usual, (regime,))
+    free = [i for i, argument in enumerate(form.arguments) if type(argument.domain) is Real]
+    if len(free) > 1:
+        yield from (Recipe(form, form.usual, (regime,), focus=i) for i in free for regime in _ALONE)
+    if dim := next((stress.dims[0] for stress in form.stresses if 1025 in stress.lengths), None):
+        long_rows = {**form.usual, dim: 1025}
+        yield from _crossed(form, long_rows, DENSE_REGIMES, rows=len(KEY_REGIMES))
+        spikes = dict.fromkeys([dim, form.batch or dim], 131)
+        yield Recipe(form, {**form.usual, **spikes}, (Regime("spike in turn", 30),), along=dim)
+
+
+def _layouts(forms: Sequence[Form], layouts: Sequence[str]) -> Iterator[Recipe]:
+    """Each layout on every array at once, and on each array alone."""
+    form = forms[0]
+    arrays = len(form.arguments) + len(form.outputs)
+    for layout in layouts:
+        if layout != "contiguous":
+            yield from (Recipe(each, each.usual, layouts=(layout,)) for each in forms)
+            for alone in range(arrays):
+                mixed = tuple(layout if i == alone else "contiguous" for i in range(arrays))
+                yield Recipe(form, form.usual, layouts=mixed)
+
+
+def _shapes(form: Form, sparing: bool) -> Iterator[Recipe]:
+    """Shapes on which broadcasting and indexing go wrong without raising."""
+    yield from _crossed(
+        form, form.usual, REGIMES if form.batch and not sparing else KEY_REGIMES[:4]
+    )
+    if not sparing:
+        yield Recipe(form, dict.fromkeys(form.usual, 4))
+        yield Recipe(form, dict.fromkeys(form.usual, 1))
+        yield from (Recipe(form, {**form.usual, dim: 1}) for dim in form.usual if form.rank > 1)
+
+
+def _brief(form: Form, sparing: bool) -> list[Stress]:
+    """A few lengths for the ranks and axes that do not get them all."""
+    stresses = [Stress(form.lengths, (257,), 6)]
+    if not sparing:
+        stresses.append(Stress(form.lengths, (4099,), 4 if form.rank > 2 else 2))
+    if form.rank == 1:
+        stresses.append(Stress(form.lengths, (70001,), 2))
+    return stresses
+
+
+def _stressed(form: Form, stress: Stress, length: int, turn: int) -> Iterator[Recipe]:
+    others = form.usual if length < _LONG else dict.fromkeys(form.usual, 2)
+    sizes = {**others, **dict.fromkeys(stress.dims, length)}
+    regimes = KEY_REGIMES[: stress.regimes]
+    if form.batch in stress.dims:
+        yield Recipe(form, sizes, regimes)
+        return
+    if not form.batch and len(regimes) > 5:  # One case each: take them in turn over the lengths.
+        regimes = tuple(regimes[(3 * turn + i) % len(regimes)] for i in range(3))
+    for recipe in _crossed(form, sizes, regimes):
+        yield replace(recipe, along=stress.dims[0])
+
+
+def _crossed(form: Form, sizes: Sizes, regimes: Sequence[Regime], rows: int = 0) -> list[Recipe]:
+    """The regimes in the rows of one case where rows are independent, or else in a case each."""
+    if not form.batch:
+        return [Recipe(form, sizes, (regime,)) for regime in regimes]
+    beside = math.prod(
+        n for dim, n in sizes.items() if dim.startswith("batch") and dim != form.batch
+    )
+    batch = -(-max(rows, len(regimes)) // beside)
+    return [Recipe(form, {**sizes, form.batch: batch}, tuple(regimes))]

@@ -1,0 +1,264 @@
+"""The laws of every op."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mathcheck.properties.claims import Claim, close
+from mathcheck.properties.inputs.domains import Real
+from mathcheck.properties.inputs.regimes import LARGEST
+from mathcheck.properties.laws.law import Broken, Inapplicable, law
+from mathcheck.properties.laws.trial import Outcome, Trial
+from mathcheck.properties.precision import DTYPES, MARGIN, Array, Precision, is_real
+
+
+@law(group="values", gate=True)
+def runs(f: Trial, *args: Array) -> bool:
+    """It returns an array of numbers for every valid input."""
+    return bool(f.results)
+
+
+@law(group="values", gate=True)
+def has_right_shape(f: Trial, *args: Array) -> None:
+    """The result has the shape that the op gives it."""
+    if len(f.results) != len(f.expected):
+        raise Broken(f"it returned {len(f.results)} results, expected {len(f.expected)}")
+    _same_shapes("result", f.results, [expected.exact for expected in f.expected])
+
+
+@law(group="values")
+def keeps_precision(f: Trial, *args: Array) -> None:
+    """The result's dtype is no narrower than the input's."""
+    for result, expected in zip(f.outcome.results, f.expected, strict=True):
+        name = result.dtype.name
+        narrower = (
+            Precision.of(name).eps > f.given.precision.eps
+            if name in DTYPES
+            else not is_real(result)
+        )
+        if narrower and is_real(expected.exact):
+            raise Broken(f"result is {name} for {f.subject.precision.name} input")
+
+
+@law(group="values", every=0, note="dtype")
+def keeps_dtype(f: Trial, *args: Array) -> None:
+    """The result's dtype is no wider than the input's."""
+    precision = f.subject.precision
+    for result in f.outcome.results:
+        if is_real(result) and result.itemsize > precision.dtype.itemsize:
+            raise Broken(f"returns {result.dtype.name} for {precision.name} input")
+
+
+@law(group="state")
+def leaves_inputs_unchanged(f: Trial, *args: Array) -> None:
+    """The arguments hold the same values after the call."""
+    _nothing_changed(f, f.outcome)
+
+
+@law(group="state", every=13, largest=20000)
+def leaves_results_unchanged(f: Trial, *args: Array) -> None:
+    """A later call leaves an earlier result as it is."""
+    first = Trial(f.subject, f.case).called().outcome
+    _on_other_values(f).called()
+    if not all(map(_identical, first.reread(), first.results)):
+        raise Broken("the next call overwrote the result")
+
+
+@law(group="state", every=8, largest=20000)
+def is_repeatable(f: Trial, *args: Array) -> Iterator[Claim]:
+    """A result depends on the arguments alone."""
+    other = _on_other_values(f).called()
+    again = Trial(f.subject, f.case).called()
+    stale = all(map(_identical, other.results, f.results))
+    # A function that always gives 0, say, is wrong but keeps no state.
+    telling = f.is_ordinary and all(f.value_claims) and bool((f.results[0] % 1 > 0).any())
+    if (
+        stale
+        and telling
+        and f.subject.oracle.accepts(other.given)
+        and max(claim.share for claim in other.value_claims) > MARGIN
+    ):
+        raise Broken("the next call, on other values, gave the same result")
+    # Parallel sums may add in another order each time, so only the bound is asked for.
+    for first, second, expected in zip(f.results, again.results, f.expected, strict=True):
+        if not _identical(first, second) and not all(f.value_claims + again.value_claims):
+            yield close(second, first, 2 * expected.allowed, of="a second call's result")
+
+
+@law(group="values", gate=True)
+def is_finite(f: Trial, *args: Array) -> Iterator[Claim]:
+    """The result is finite where the dtype can hold the true value."""
+    return _where_not_finite(f.value_claims)
+
+
+@law(group="values")
+def matches_reference(f: Trial, *args: Array) -> list[Claim]:
+    """The result is within the derived bound of the true value."""
+    return f.value_claims
+
+
+@law(group="gradients", gate=True)
+def gradient_runs(f: Trial, *args: Array) -> None:
+    """The backward pass gives gradients shaped like their arguments."""
+    _same_shapes("gradient", f.gradients, [args[i] for i in f.case.form.differentiable])
+
+
+@law(group="gradients")
+def gradient_leaves_inputs_unchanged(f: Trial, *args: Array) -> None:
+    """The arguments and the cotangent hold the same values after the backward pass."""
+    _nothing_changed(f, f.backward)
+
+
+@law(group="gradients", gate=True)
+def gradient_is_finite(f: Trial, *args: Array) -> Iterator[Claim]:
+    """Each gradient is finite where the dtype can hold the true one."""
+    return _where_not_finite(f.gradient_claims)
+
+
+@law(group="gradients")
+def gradient_matches_reference(f: Trial, *args: Array) -> list[Claim]:
+    """Each component of each gradient is within the derived bound of the true one."""
+    return f.gradient_claims
+
+
+@law(group="gradients", every=60, largest=1000)
+def gradient_matches_finite_differences(f: Trial, *args: Array) -> Iterator[Claim]:
+    """Along a random direction, each gradient gives the slope of the true function."""
+    if max(np.abs(values).max() for values in args) > 30 or not f.is_ordinary:
+        raise Inapplicable  # Differences of large or masked values say little.
+    for position, claim in enumerate(f.gradient_claims):
+        x = args[position]
+        room = f.case.form.arguments[position].domain.room(x)
+        direction = np.random.default_rng(0).uniform(-1, 1, x.shape) * room
+        slope, error = _slope(f, position, direction)
+        within = np.sum(claim.allowed * np.abs(direction)) + error
+        yield close(np.sum(claim.got * direction), slope, within, of=f"slope from the {claim.of}")
+
+
+@law(group="values", every=0, note="overflow")
+def survives_huge_inputs(f: Trial, x: Array, *rest: Array) -> None:
+    """Past 1e4, too, the result is right where the dtype can hold it."""
+    if not isinstance(f.case.form.arguments[0].domain, Real) or not x.any():
+        raise Inapplicable
+
+    def scaled(peak: float) -> Trial:
+        return f.on(x / np.abs(x).max() * peak, *rest)
+
+    top = min(f.subject.precision.max, f.given.precision.max) / 2
+    peaks = sorted(peak for peak in (1e9, 4 * math.sqrt(top), top) if LARGEST < peak <= top)
+    bad = next((peak for peak in peaks if _overflows(scaled(peak))), None)
+    if bad is None or _overflows(scaled(LARGEST)):
+        return
+    good, shown = LARGEST, scaled(bad).case
+    while bad > 1.05 * good:
+        middle = math.sqrt(good) * math.sqrt(bad)
+        good, bad = (good, middle) if _overflows(scaled(middle)) else (middle, bad)
+    raise Broken(f"overflows from |{f.case.names[0]}| ≈ {bad:.2g}", shown)
+
+
+@law(group="values", note="tail", largest=20000)
+def keeps_relative_accuracy(f: Trial, *args: Array) -> Claim:
+    """A result near 0 has as many right digits as any other."""
+    return _in_tail(f, f.value_claims[0], f.expected[0].cancelled)
+
+
+@law(group="gradients", note="tail", largest=20000)
+def gradient_keeps_relative_accuracy(f: Trial, x: Array) -> Claim:
+    """A gradient near 0 has as many right digits as any other."""
+    return _in_tail(f, f.gradient_claims[0], f.expected_gradients[0].cancelled)
+
+
+EVERY_FUNCTION = (
+    runs,
+    has_right_shape,
+    keeps_precision,
+    leaves_inputs_unchanged,
+    leaves_results_unchanged,
+    is_repeatable,
+    is_finite,
+    matches_reference,
+    gradient_runs,
+    gradient_leaves_inputs_unchanged,
+    gradient_is_finite,
+    gradient_matches_reference,
+    keeps_dtype,
+)
+EVERY_OP = (*EVERY_FUNCTION, gradient_matches_finite_differences, survives_huge_inputs)
+
+
+def _same_shapes(what: str, got: Sequence[Array], expected: Sequence[Array]) -> None:
+    for values, model in zip(got, expected, strict=False):
+        if values.shape != model.shape:
+            raise Broken(f"{what} has shape {values.shape}, expected {model.shape}")
+
+
+def _nothing_changed(f: Trial, outcome: Outcome) -> None:
+    if f.subject.limits.in_place:
+        raise Inapplicable
+    if outcome.changed:
+        raise Broken(f"it overwrote {' and '.join(outcome.changed)}")
+
+
+def _identical(first: Array, second: Array) -> bool:
+    return first.shape == second.shape and first.tobytes() == second.tobytes()
+
+
+def _on_other_values(f: Trial) -> Trial:
+    """The trial with other valid values, of the same shape, for the first argument."""
+    moved, domain = np.roll(f.args[0], 1), f.case.form.arguments[0].domain
+    if isinstance(domain, Real) and domain.holds_anything:
+        moved = 1 - np.abs(moved) / 2
+    return f.on(*f.case.with_array(0, moved).args)
+
+
+def _where_not_finite(claims: Sequence[Claim]) -> Iterator[Claim]:
+    for claim in claims:
+        if not claim.holds:
+            yield replace(claim, allowed=np.where(np.isfinite(claim.got), np.inf, claim.allowed))
+
+
+def _slope(f: Trial, position: int, direction: Array) -> tuple[float, float]:
+    """The derivative of cotangent · reference along a direction, and a bound on its error."""
+    from scipy.differentiate import derivative  # Slow to import, and needed only with gradients.
+
+    def along(step: float) -> float:
+        args = list(f.args)
+        args[position] = args[position] + step * direction
+        (moved,) = f.subject.oracle.values(replace(f.given, args=tuple(args)))
+        return float(np.sum(f.cotangents[0] * moved.exact))
+
+    step = 1e-4
+    found = derivative(
+        np.vectorize(along, otypes=[float]), 0.0, initial_step=step, order=4, maxiter=2
+    )
+    size = np.sum(np.abs(f.cotangents[0] * f.expected[0].exact))
+    rounding = 1e3 * np.finfo(float).eps * (size + np.abs(f.cotangents[0]).sum()) / step
+    if not found.error <= rounding:
+        raise Inapplicable  # A kink or a pole is within reach of the steps.
+    return float(found.df), float(MARGIN * found.error + rounding)
+
+
+def _overflows(f: Trial) -> bool:
+    try:
+        claim = f.value_claims[0]
+    except Broken:
+        return True
+    representable = np.abs(claim.expected) < f.given.precision.max / 4
+    return not claim.holds or bool((representable & ~np.isfinite(claim.got)).any())
+
+
+def _in_tail(f: Trial, claim: Claim, cancelled: Array | float) -> Claim:
+    """The claim without its allowance for cancellation, where it holds with it."""
+    precision = f.given.precision.over(f.n)
+    if not claim.holds or f.given.reduction != "none":
+        raise Inapplicable
+    # The subtraction can lose a tiny result's whole allowance, which is then put back.
+    floor = (
+        MARGIN * precision.u * np.abs(claim.expected) * (1 + np.abs(np.log(np.abs(claim.expected))))
+    )
+    relative = np.fmax(
+        claim.allowed - MARGIN * precision.u * cancelled, floor + precision.underflow
+    )
+    return replace(claim, allowed=relative)
