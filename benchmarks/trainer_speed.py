@@ -5,6 +5,7 @@ Usage: OPENBLAS_NUM_THREADS=1 python benchmarks/trainer_speed.py MNIST_FOLDER
 
 import time
 from collections.abc import Callable
+from statistics import fmean
 
 import click
 import numpy as np
@@ -48,7 +49,7 @@ def with_pytorch(data: Dataset, setting: Setting) -> list[float]:
         return accuracy
 
     seeds = range(setting.seeds)
-    return [np.mean([accuracy_by_epoch(cost, s)[-1] for s in seeds]) for cost in setting.costs]
+    return [fmean(accuracy_by_epoch(cost, seed)[-1] for seed in seeds) for cost in setting.costs]
 
 
 def with_mathcheck(data: Dataset, setting: Setting) -> list[float]:

@@ -15,7 +15,7 @@ def show_drifts(drifts: Sequence[Drift]) -> None:
     for drift in drifts:
         result = drift.result
         say(
-            f"{result.count:,} steps of {drift.step!r} added to {drift.start!r} in {drift.dtype}, "
+            f"{result.count:,} × {drift.step!r} added to {drift.start!r} in {drift.dtype}, "
             "minus the start",
             style="bold",
         )

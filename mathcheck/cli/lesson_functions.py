@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from mathcheck.cli.lesson_tables import say, show_table
 from mathcheck.lessons.curves import Curves
-from mathcheck.lessons.saturation import LEARNING_RATE, STEPS, Saturation
+from mathcheck.lessons.saturation import GRADIENTS, LEARNING_RATE, STARTS, STEPS, Saturation
 
 
 def show_functions(lessons: Sequence[Curves | Saturation]) -> None:
@@ -36,5 +36,9 @@ def _show_saturation(saturation: Saturation) -> None:
         for descent in saturation.descents
     )
     show_table(["cost", "target", "output", "error", "gradient", "steps to halve the error"], rows)
+    say(f"With target 0, output {STARTS[1]} against output {STARTS[0]} has")
+    for cost in GRADIENTS:
+        error, gradient = saturation.growth(cost)
+        say(f"  {error:.2f} times the error and {gradient:.2f} times the {cost} gradient")
     for statement, holds in saturation.laws.items():
         say(f"{'Holds' if holds else 'FAILS'}: {statement}", style=None if holds else "red")

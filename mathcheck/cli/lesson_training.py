@@ -19,14 +19,15 @@ TUTORIAL_BUG = (
 
 def show_setting(data: Dataset, setting: Setting, built_in: bool) -> None:
     say(
-        f"{data.name}: {len(data.training):,} training, {len(data.held_out):,} held-out and "
-        f"{len(data.test):,} test images; {data.pixels:,} pixels, {data.classes} classes."
+        f"Data: {data.name}, with {len(data.training):,} training, {len(data.held_out):,} held-out "
+        f"and {len(data.test):,} test images of {data.pixels:,} pixels in {data.classes} classes."
     )
     if built_in:
         say("This is a small generated set, not MNIST. For MNIST, add --data mnist.")
+    seeds = "1 seed" if setting.seeds == 1 else f"{setting.seeds:,} seeds"
     say(
         f"Batches of {setting.batch_size:,}, learning rate {setting.learning_rate:g}, "
-        f"from {describe_start(setting.init_scale)}, {setting.seeds} seed{'s' * (setting.seeds > 1)}.\n"
+        f"from {describe_start(setting.init_scale)}, {seeds}.\n"
     )
 
 
@@ -71,7 +72,7 @@ def _show_race(title: str, all_runs: Sequence[Runs], setting: Setting) -> None:
         rate = f"{runs.variant.learning_rate:g}"
         epoch, accuracy = _spread(standing.epoch, "g"), _spread(standing.final_accuracy, ".4f")
         rows.append([standing.cost, rate, epoch, accuracy])
-    show_table(["cost", "rate", f"reaches {setting.threshold:g} at epoch", "final accuracy"], rows)
+    show_table(["cost", "rate", f"{setting.threshold:g} at epoch", "final accuracy"], rows)
     for verdict in verdicts(all_runs, setting.threshold):
         say(f"Verdict: {_sentence(verdict, setting.threshold)}")
     if setting.seeds == 1:
@@ -80,18 +81,20 @@ def _show_race(title: str, all_runs: Sequence[Runs], setting: Setting) -> None:
 
 def _sentence(verdict: Verdict, threshold: float) -> str:
     leader, rival = verdict.leader, verdict.rival
-    if verdict.by_epoch:
-        relation = "learns faster than" if verdict.clear else "has no clear lead over"
-        theirs = _spread(rival.epoch, "g")
-        evidence = f"it reaches {threshold:g} at epoch {_spread(leader.epoch, 'g')}"
-    else:
-        relation = "ends ahead of" if verdict.clear else "has no clear lead over"
-        theirs = _spread(rival.final_accuracy, ".4f")
-        evidence = (
-            f"neither reaches {threshold:g} with every seed, "
-            f"and it ends at {_spread(leader.final_accuracy, '.4f')}"
+    if verdict.learns_faster:
+        return (
+            f"{leader.cost} learns faster than {rival.cost}: it reaches {threshold:g} at epoch "
+            f"{_spread(leader.epoch, 'g')}, against {_spread(rival.epoch, 'g')}."
         )
-    return f"{leader.cost} {relation} {rival.cost}: {evidence}, against {theirs}."
+    race = (
+        f"Neither {leader.cost} nor {rival.cost} reaches {threshold:g} with every seed"
+        if math.isinf(leader.epoch.high)
+        else f"Neither {leader.cost} nor {rival.cost} is clearly first to {threshold:g}"
+    )
+    if not verdict.ends_higher:
+        return f"{race}."
+    ours, theirs = leader.final_accuracy.median, rival.final_accuracy.median
+    return f"{race}, but {leader.cost} ends higher: {ours:.4f} against {theirs:.4f}."
 
 
 def _spread(spread: Spread, spec: str) -> str:

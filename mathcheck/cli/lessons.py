@@ -24,6 +24,13 @@ plot_option = click.option(
 )
 
 
+def whole_number(text: str) -> int:
+    """An integer, which may be written as 1e6."""
+    if not (number := float(text)).is_integer():
+        raise ValueError(f"{text} is not a whole number")
+    return int(number)
+
+
 @contextmanager
 def working(description: str, total: float | None) -> Iterator[Callable[[float], None]]:
     """Show a progress bar and yield what advances it. An unusable option or file is a refusal."""
@@ -37,7 +44,7 @@ def working(description: str, total: float | None) -> Iterator[Callable[[float],
 @command()
 @click.option("--start", "starts", multiple=True, default=(1e9, 1.0), help="May be repeated.")
 @click.option("--step", default=1e-6, help="What is added each time.")
-@click.option("--count", default=1_000_000, help="How many times it is added.")
+@click.option("--count", type=whole_number, default=1_000_000, help="How many times it is added.")
 @click.option(
     "--dtype", type=click.Choice(["float64", "float32", "float16", "bfloat16"]), default="float64"
 )
@@ -51,11 +58,11 @@ def drift(
 
     with working("Adding", count * len(starts)) as advance:
         drifts = [add_up(start, step, count, dtype, advance) for start in starts]
-    show_drifts(drifts)
     if picture:
         from mathcheck.lessons.plots import plot_drift
 
         write_picture(picture, plot_drift(drifts))
+    show_drifts(drifts)
 
 
 @command()
@@ -73,13 +80,13 @@ def plot(names: tuple[str, ...], picture: Path | None) -> None:
     makers: list[Callable[[], Curves | Saturation]] = [activations, softmax_curves, saturation]
     chosen = names or FUNCTIONS
     lessons = [make() for name, make in zip(FUNCTIONS, makers, strict=True) if name in chosen]
-    show_functions(lessons)
     if picture:
         from mathcheck.lessons.plots import plot_functions
 
         write_picture(picture, plot_functions(lessons))
-    else:
-        click.echo("Add --plot FILE.png to draw this.")
+    show_functions(lessons)
+    if not picture:
+        click.echo("\nAdd --plot FILE.png to draw this.")
     if not all(all(lesson.laws.values()) for lesson in lessons if isinstance(lesson, Saturation)):
         raise SystemExit(1)
 
@@ -110,7 +117,7 @@ def plot(names: tuple[str, ...], picture: Path | None) -> None:
     "--study",
     "studying",
     is_flag=True,
-    help="Add each cost at its own best rate, and a saturated start: 12 times the models.",
+    help="Add each cost at its own best rate, and a saturated start: 16 times the models.",
 )
 @click.option("--json", "json_file", type=OutputPath(), help="Write each run's accuracy by epoch.")
 @plot_option
@@ -134,9 +141,7 @@ def train(
     with working("Training", 1) as advance:
         run = study(data, setting, advance) if studying else trainer.train(data, setting, advance)
     all_runs = run.runs if isinstance(run, Study) else run
-    show_training([runs for runs in all_runs if runs.variant in setting.variants], setting)
-    if isinstance(run, Study):
-        show_study(run, setting)
+    # Files first: a closed pipe, as from `head`, must not lose a long run.
     if json_file:
         write_runs(json_file, all_runs)
     if picture:
@@ -146,6 +151,11 @@ def train(
             write_picture(picture, plot_study(run, setting.threshold, data.name))
         else:
             write_picture(picture, plot_training(run, setting.threshold, data.name))
+    show_training([runs for runs in all_runs if runs.variant in setting.variants], setting)
+    if isinstance(run, Study):
+        show_study(run, setting)
+    elif len(all_runs) > 1:
+        click.echo("\nOne learning rate cannot suit every cost. For a fair race, add --study.")
 
 
 def _load(source: str | None, mirror: str | None) -> "Dataset":

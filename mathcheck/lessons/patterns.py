@@ -21,6 +21,5 @@ def built_in() -> Dataset:
     mixtures = rng.normal(np.eye(CLASSES)[labels], CONFUSION)
     brightness = rng.normal(np.tensordot(mixtures, patterns, axes=1), NOISE)
     examples = Examples((255 * brightness.clip(0, 1)).astype(np.uint8), labels)
-    return Dataset.split(
-        "built-in patterns", examples[:TRAINING_IMAGES], examples[TRAINING_IMAGES:]
-    )
+    training, test = examples[:TRAINING_IMAGES], examples[TRAINING_IMAGES:]
+    return Dataset.split("built-in patterns", training, test)

@@ -1,6 +1,7 @@
 """The lessons' results as matplotlib figures. Only this module needs matplotlib."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -35,7 +36,7 @@ def plot_drift(drifts: Sequence[Drift]) -> Figure:
             axes.set_yscale("log")
         title = f"Adding {drift.step:g} to {drift.start:g} in {drift.dtype}"
         axes.set(title=title, xlabel="additions", ylabel="|error|, where it is not 0")
-        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), markerscale=3, frameon=False)
+        _legend_below(axes, markerscale=3)
     return figure
 
 
@@ -79,19 +80,23 @@ def plot_study(study: Study, threshold: float, data_name: str) -> Figure:
             left.set_xticks(rates, [f"{rate:g}" for rate in rates])
         left.minorticks_off()
         left.set(title=start, xlabel="learning rate", ylabel="held-out accuracy, mean of epochs")
-        left.legend()
+        _legend_below(left, ncols=2)
         _draw_accuracy(right, study.best(scale), threshold, f"{start}, at the best rates")
     return figure
 
 
 def _panels(count: int) -> tuple[Figure, list[Axes]]:
     columns, rows = min(count, 2), (count + 1) // 2
-    figure = Figure(figsize=(2 + 4.5 * columns, 0.4 + 3.8 * rows), layout="constrained")
+    figure = Figure(figsize=(2 + 4.5 * columns, 4.4 * rows), layout="constrained")
     panels = [figure.add_subplot(rows, columns, 1 + index) for index in range(count)]
     for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
     return figure, panels
+
+
+def _legend_below(axes: Axes, **style: Any) -> None:
+    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), frameon=False, **style)
 
 
 def _draw_descents(axes: Axes, descents: Sequence[Descent]) -> None:
@@ -105,7 +110,7 @@ def _draw_descents(axes: Axes, descents: Sequence[Descent]) -> None:
         )
     title = f"One sigmoid neuron learns to output {descents[0].target:g}"
     axes.set(title=title, xlabel="step", ylabel="output")
-    axes.legend(fontsize="small")
+    _legend_below(axes, ncols=2)
 
 
 def _draw_accuracy(axes: Axes, all_runs: Sequence[Runs], threshold: float, title: str) -> None:
@@ -119,4 +124,4 @@ def _draw_accuracy(axes: Axes, all_runs: Sequence[Runs], threshold: float, title
     axes.axhline(threshold, color="grey", linestyle=":", label=f"threshold {threshold:g}")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5], min_n_ticks=1))
     axes.set(title=title, xlabel="epoch", ylabel="test accuracy")
-    axes.legend()
+    _legend_below(axes, ncols=2)

@@ -4,12 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mathcheck import reference
 from mathcheck.properties.claims import Claim, close
+from mathcheck.properties.precision import Array
 
-Array = NDArray[np.float64]
 Gradient = Callable[[Array, Array], Array]
 
 STARTS = (0.82, 0.98)
@@ -40,7 +39,7 @@ def carries_the_slope(gradient: Gradient, z: Array, target: Array) -> Claim:
 
 
 def is_the_error(gradient: Gradient, z: Array, target: Array) -> Claim:
-    """The cross-entropy gradient is the error itself, so a worse mistake is mended faster."""
+    """The cross-entropy gradient is the error itself, so it grows with the mistake."""
     return close(gradient(z, target), reference.sigmoid(z) - target, ROUNDING)
 
 
@@ -74,6 +73,11 @@ class Saturation:
 
     descents: tuple[Descent, ...]
     laws: dict[str, bool]
+
+    def growth(self, cost: str) -> tuple[float, float]:
+        """By what factors the error from target 0 and its gradient grow with the surer start."""
+        unsure, sure = (each for each in self.descents if (each.cost, each.target) == (cost, 0))
+        return sure.error / unsure.error, sure.gradient / unsure.gradient
 
 
 def saturation() -> Saturation:

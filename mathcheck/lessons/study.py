@@ -7,7 +7,7 @@ from .datasets import Dataset
 from .setting import Setting
 from .trainer import Runs, train
 
-RATE_FACTORS = (0.25, 1, 4, 16, 64, 256)
+RATE_FACTORS = [4.0**power for power in range(-2, 6)]  # on MNIST, no best rate is at an edge
 SATURATED_SCALE = 3.0
 
 

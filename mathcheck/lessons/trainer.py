@@ -99,7 +99,7 @@ def _accuracy(weights: NDArray[np.float32], examples: Examples, models: int) -> 
 def _require_memory(data: Dataset, setting: Setting, variants: int) -> None:
     batch = min(setting.batch_size, len(data.training))
     # Bytes: the weights and their step; the logits, with the reference's temporaries; the scores.
-    per_class = 8 * data.pixels + 128 * batch + 8 * SCORING_BATCH
+    per_class = 12 * data.pixels + 128 * batch + 8 * SCORING_BATCH
     per_model = data.classes * per_class + 16 * setting.epochs
     per_seed = variants * per_model + (9 * batch + 8 * data.classes) * data.pixels
     needed = setting.seeds * (per_seed + 24 * len(data.training))

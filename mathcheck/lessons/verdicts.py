@@ -46,14 +46,11 @@ class Verdict:
     rival: Standing
 
     @property
-    def by_epoch(self) -> bool:
-        """Whether the threshold can judge: if the leader misses it, final accuracy does."""
-        return self.leader.epoch.high < np.inf
+    def learns_faster(self) -> bool:
+        return self.leader.epoch.high < self.rival.epoch.low
 
     @property
-    def clear(self) -> bool:
-        if self.by_epoch:
-            return self.leader.epoch.high < self.rival.epoch.low
+    def ends_higher(self) -> bool:
         return self.leader.final_accuracy.low > self.rival.final_accuracy.high
 
 

@@ -65,5 +65,5 @@ def test_the_command_downloads_from_the_mirror_that_it_is_given(run, address):
     output = run("train", "--data", "mnist", "--mirror", address + "absent", status=2)
     assert f"cannot download {address}absent/train-images-idx3-ubyte.gz: 404" in output
     output = run("train", "--data", "mnist", "--mirror", address, "--epochs", 1)
-    assert "MNIST: 55 training, 5 held-out and 20 test images" in output
+    assert "MNIST, with 55 training, 5 held-out and 20 test images" in output
     assert "not MNIST" not in output

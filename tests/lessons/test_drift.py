@@ -77,4 +77,5 @@ def test_what_cannot_be_summed_is_refused(options, cause):
 
 
 def test_a_refusal_exits_with_2(run):
-    assert "count must be between" in run("drift", "--count", -1, status=2)
+    assert "count must be between" in run("drift", "--count", "1e12", status=2)
+    assert "2.5 is not a whole number" in run("drift", "--count", 2.5, status=2)

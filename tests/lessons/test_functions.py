@@ -71,6 +71,8 @@ def test_the_command_reports_the_laws(run):
     output = run("plot")
     assert "sigmoid 0.0025 0.0180 0.1192 0.5000" in output
     assert "quadratic 0 0.98 0.98 0.0192" in output
+    assert "1.20 times the error and 0.16 times the quadratic gradient" in output
+    assert "1.20 times the error and 1.20 times the cross_entropy gradient" in output
     for law in lesson.LAWS.values():
         assert f"Holds: {law.__doc__}" in output
 

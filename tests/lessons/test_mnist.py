@@ -32,4 +32,4 @@ def test_the_default_run_follows_the_tutorial_and_cross_entropy_beats_it():
     assert epochs == pytest.approx([6, 2, 0], abs=1)
     for verdict in verdicts(all_runs, setting.threshold):
         assert verdict.leader.cost == "cross_entropy"
-        assert verdict.clear
+        assert verdict.learns_faster

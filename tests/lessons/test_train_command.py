@@ -18,12 +18,11 @@ def test_with_no_data_it_says_that_this_is_not_mnist_and_tells_of_the_bug(run):
 def test_the_verdict_follows_the_numbers(run, folder):
     both = ["--data", folder, "--cost", "quadratic", "--cost", "binary_cross_entropy"]
     output = run("train", *both, "--threshold", 0, "--seeds", 1)
-    assert "has no clear lead over" in output
-    assert "at epoch 0, against 0." in output
+    assert "is clearly first to 0" in output
     assert "a lead may be luck" in output
     assert "bug" not in output
     output = run("train", "--threshold", 1, "--epochs", 1)
-    assert "cross_entropy ends ahead of quadratic: neither reaches 1 with every seed" in output
+    assert "nor quadratic reaches 1 with every seed, but cross_entropy ends higher" in output
 
 
 def test_json_holds_each_seeds_accuracy(run, folder, tmp_path):
@@ -47,7 +46,8 @@ def test_the_study_adds_other_rates_and_a_saturated_start(run, folder, tmp_path)
     assert "From weights of σ = 3, each cost at its best rate" in output
     assert "at the edge of those tried" in output
     records = json.loads(path.read_text())["runs"]
-    assert {record["learning_rate"] for record in records} == {0.05, 0.2, 0.8, 3.2, 12.8, 51.2}
+    rates = sorted({record["learning_rate"] for record in records})
+    assert rates == [0.0125, 0.05, 0.2, 0.8, 3.2, 12.8, 51.2, 204.8]
     assert {record["init_scale"] for record in records} == {0, 3}
 
 

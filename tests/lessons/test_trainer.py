@@ -110,17 +110,18 @@ def test_the_first_epoch_at_the_threshold_counts():
 
 
 @pytest.mark.parametrize(
-    ("better", "worse", "by_epoch", "clear"),
+    ("better", "worse", "faster", "higher"),
     [
-        ([[0.9, 0.9], [0.9, 0.9]], [[0.1, 1.0], [0.1, 0.1]], True, True),
-        ([[0.9, 0.9], [0.9, 0.9]], [[0.9, 0.9], [0.1, 0.9]], True, False),
+        ([[0.9, 0.9], [0.9, 0.9]], [[0.1, 1.0], [0.1, 0.1]], True, False),
+        ([[0.9, 0.9], [0.9, 0.9]], [[0.9, 0.9], [0.1, 0.9]], False, False),
         ([[0.1, 0.9], [0.1, 0.7]], [[0.1, 0.6], [0.1, 0.5]], False, True),
         ([[0.1, 0.8], [0.1, 0.6]], [[0.1, 0.7], [0.1, 0.5]], False, False),
     ],
 )
-def test_a_lead_is_clear_only_if_the_seeds_do_not_overlap(better, worse, by_epoch, clear):
+def test_a_lead_is_clear_only_if_the_seeds_do_not_overlap(better, worse, faster, higher):
     (verdict,) = verdicts([made_up("worse", worse), made_up("better", better)], threshold=0.9)
-    assert (verdict.leader.cost, verdict.by_epoch, verdict.clear) == ("better", by_epoch, clear)
+    assert verdict.leader.cost == "better"
+    assert (verdict.learns_faster, verdict.ends_higher) == (faster, higher)
 
 
 def test_the_largest_rate_and_weights_do_not_overflow(folder):
