@@ -3,7 +3,7 @@
 The rounding error of a float sum or product is itself a float, and a few more operations find it
 (Knuth's and Dekker's error-free transformations). A `Pair` carries those errors along in its tail.
 Its head follows plain float64 arithmetic, so an infinity or a NaN shows there as usual; the
-tail is then NaN, and `rounded` leaves it out.
+tail is then NaN, and `rounded` leaves it out. Constants are arrays of one element, and broadcast.
 """
 
 from __future__ import annotations
@@ -107,8 +107,8 @@ class Pair:
         """The sum along axis 0, good to about 85 bits of the sum of magnitudes."""
         size = np.add.reduce(np.abs(self.head))
         total, rest = extract(self.head, size)
-        if np.count_nonzero(lost := np.isnan(total)):
-            total = np.where(lost, np.add.reduce(self.head), total)
+        if np.count_nonzero(lost := ~np.isfinite(total)):
+            total, rest = np.where(lost, np.add.reduce(self.head), total), np.where(lost, 0.0, rest)
         rest += self.tail
         return Pair(total, np.add.reduce(rest)).normalised()
 

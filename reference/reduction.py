@@ -8,13 +8,13 @@ import numpy as np
 
 from .arguments import Array, Real, as_cotangent, require_choice
 from .pair import Pair
-from .rows import Block, Rows
+from .rows import Block, Rows, block_arithmetic
 from .scaled import Scaled
 
 _REDUCTIONS = ("none", "mean", "sum")
 
 
-@np.errstate(all="ignore")
+@block_arithmetic()
 def reduced(
     rows: Rows, losses: Callable[[Block], Scaled], reduction: str, count: int | None = None
 ) -> Array:

@@ -11,6 +11,7 @@ import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import reduce
 from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
@@ -35,6 +36,14 @@ Tile: TypeAlias = tuple[slice, ...]
 Item = TypeVar("Item", covariant=True)
 Result = TypeVar("Result")
 Number = TypeVar("Number", Pair, Scaled)
+
+
+@contextmanager
+def block_arithmetic() -> Iterator[None]:
+    """NumPy's settings while blocks are worked on. They are local to the thread."""
+    with np.errstate(all="ignore"):
+        np.setbufsize(1024)  # or NumPy copies whatever broadcasts against a shorter line than 8192
+        yield
 
 
 class Pieces(Generic[Item]):
@@ -95,7 +104,7 @@ class Rows:
         spans = tiles(self.row_shape, PIECE_SIZE // width)
         return (Block(self, tile, spans) for tile in tiles(self.reduced_shape, width))
 
-    @np.errstate(all="ignore")
+    @block_arithmetic()
     def map(self, function: Callable[[Block], Pieces[Array]]) -> Array:
         """Gather a value for every element."""
         result = np.empty(self.shape)
@@ -105,7 +114,7 @@ class Rows:
                 target[...] = piece.reshape(target.shape)
         return result[()]
 
-    @np.errstate(all="ignore")
+    @block_arithmetic()
     def reduce(self, function: Callable[[Block], Array]) -> Array:
         """Gather a value for every row."""
         result = np.empty(self.reduced_shape)

@@ -153,6 +153,11 @@ def test_a_huge_cotangent_recovers_a_slope_that_underflows():
     assert gradient == pytest.approx(1e300 * math.exp(-500) * math.exp(-500), rel=1e-15, abs=0)
 
 
+def test_a_cotangent_near_the_largest_float():
+    (gradient,) = reference.vjp("log_softmax", [0, 0], cotangent=[4e307, 0])
+    assert gradient.tolist() == [2e307, -2e307]
+
+
 def test_attention_does_not_drift_over_many_keys_or_queries():
     many, one = np.full((5000, 4), 0.1), np.zeros((1, 4))
     np.testing.assert_array_max_ulp(reference.attention(one, many, many), many[:1], FEW_ULP)

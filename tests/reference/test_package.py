@@ -70,6 +70,12 @@ def test_ordinary_hard_input_stays_on_the_vector_path(monkeypatch):
     assert np.isfinite(reference.layer_norm(x, [1, 0, 2], [0, 0, 1])).all()
 
 
+def test_numpy_settings_are_left_alone():
+    before = np.geterr(), np.getbufsize()
+    reference.l2_loss([1.0], [2.0])
+    assert (np.geterr(), np.getbufsize()) == before
+
+
 def test_threads_agree_and_leave_mpmath_alone():
     x = reference.log_softmax([np.zeros(100), -np.linspace(40, 90, 100)])
     with mpmath.workprec(11), ThreadPoolExecutor(4) as pool:
