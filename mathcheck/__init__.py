@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from mathcheck.api import check as check
     from mathcheck.api import compare as compare
     from mathcheck.api import replay as replay
+    from mathcheck.api import sweep as sweep
     from mathcheck.engine.results import Failure as Failure
     from mathcheck.engine.results import Verdict as Verdict
     from mathcheck.errors import CannotCheck as CannotCheck
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from mathcheck.testing import parametrize_with_checks as parametrize_with_checks
 
 _HOMES = {
-    "api": ("assert_correct", "check", "compare", "replay"),
+    "api": ("assert_correct", "check", "compare", "replay", "sweep"),
     "engine.results": ("Failure", "Verdict"),
     "reports.report": ("Report",),
     "errors": ("CannotCheck",),

@@ -5,6 +5,7 @@ from typing import Any
 
 from mathcheck import frameworks
 from mathcheck.arguments import make_settings, make_target
+from mathcheck.engine.sweep import Sweep, bind_for_sweep, parts, sweep_part, total
 from mathcheck.engine.target import Function
 from mathcheck.engine.verdict import judge_input, reach_verdict
 from mathcheck.errors import CannotCheck
@@ -105,6 +106,20 @@ def compare(
     return check(
         fn, definition, dtype, framework=framework, gradients=gradients, inputs=inputs, **settings
     )
+
+
+def sweep(fn: Function, op: str, dtype: Any = "float16", **settings: Any) -> Sweep:
+    """Try a one-argument op on every finite value of float16, bfloat16 or float32.
+
+    The other arguments are those of `check`. The command line sweeps float32 on all cores.
+
+    >>> import numpy as np
+    >>> sweep(np.tanh, "tanh").worst.measure < 1
+    True
+    """
+    pieces = parts(dtype_named(dtype))
+    binding = bind_for_sweep(make_target(fn, op, **settings), dtype_named(dtype))
+    return total(sweep_part(binding, each) for each in pieces)
 
 
 def assert_correct(fn: Function, op: str | Function, *args: Any, **settings: Any) -> Report:

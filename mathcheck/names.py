@@ -15,6 +15,11 @@ def _letters(name: str) -> str:
 
 
 _OPS = {_letters(name): op for op in OPS.values() for name in (op.name, *op.aliases)}
+_HOW_IT_IS_BUILT = re.compile(
+    r"(my|our|naive|simple|plain|stable|unstable|safe|fast|slow|fused|flash|online|tiled|blocked"
+    r"|chunked|custom|new|old|good|bad|buggy|broken|correct|wrong|fixed|ref|reference|impl|fn|op"
+    r"|forward|fwd|np|numpy|torch|jax|triton|cuda|gpu|cpu|half|fp|bf|f|v)?\d*"
+)
 _DTYPES = {name: dtype for dtype, aliases in DTYPES.items() for name in (dtype, *aliases)}
 
 
@@ -25,21 +30,24 @@ def op_named(name: str) -> Op:
     return _OPS[_letters(name)]
 
 
-def op_named_exactly(function: str) -> Op | None:
-    return _OPS.get(_letters(function))
+def op_named_in(function: str, loosely: bool = False) -> Op | None:
+    """The op that a function's name names, as `fused_log_softmax_v2` does.
 
-
-def op_named_in(function: str) -> Op | None:
-    """The op that a function's name names, as `fused_log_softmax_v2` does. The longest name wins."""
+    The other words must say how it is built, since `hard_sigmoid` and `test_softmax` are no such
+    ops. With `loosely` they may be any.
+    """
     words = [
         word.lower() for word in re.findall(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+", function)
     ]
-    spans = {(i, j) for j in range(len(words) + 1) for i in range(j) if "".join(words[i:j]) in _OPS}
-    maximal = [s for s in spans if not any(t != s and t[0] <= s[0] and s[1] <= t[1] for t in spans)]
-    ops = {_OPS["".join(words[i:j])].name for i, j in maximal}
-    # A name with two ops in it, or that of a gradient, says nothing certain.
-    is_gradient = {"grad", "gradient", "backward", "bwd", "vjp", "prime", "derivative"} & set(words)
-    return OPS[ops.pop()] if len(ops) == 1 and not is_gradient else None
+    spans = [(i, j) for j in range(len(words) + 1) for i in range(j) if "".join(words[i:j]) in _OPS]
+    if not spans:
+        return _OPS.get(_letters(function))
+    start, stop = max(spans, key=lambda span: span[1] - span[0])
+    others = words[:start] + words[stop:]
+    alone = all(start <= i and j <= stop for i, j in spans)
+    if alone and (loosely or all(_HOW_IT_IS_BUILT.fullmatch(word) for word in others)):
+        return _OPS["".join(words[start:stop])]
+    return None
 
 
 def dtype_named(dtype: Any) -> str:

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mathcheck.cli.common import OutputPath, Refusal, progress
-from mathcheck.cli.lesson_files import PicturePath, write_picture, write_runs
+from mathcheck.cli.lesson_files import write_runs
+from mathcheck.cli.pictures import PicturePath, write_picture
 from mathcheck.lessons.errors import LessonError
 from mathcheck.lessons.setting import COSTS, Setting
 

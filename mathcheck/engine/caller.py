@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from mathcheck.engine.parameters import Parameters
-from mathcheck.engine.target import Function, Target
+from mathcheck.engine.target import Call, Function, Target
 from mathcheck.errors import describe, first_line
 from mathcheck.frameworks import NoBackward, NumPy
 from mathcheck.properties.bounds import Axis
@@ -96,7 +96,8 @@ class Caller:
         return bool(axis == case.form.axis)
 
     def _guarded(self, case: Case, action: Callable[[Sequence[Any]], Any]) -> tuple[Any, list[Any]]:
-        with self.target.watch(case), self.framework.session(self.precision):
+        call = Call(case, self.framework.name, self.axis_keyword, self.target.limits)
+        with self.target.watch(call), self.framework.session(self.precision):
             try:
                 # Fresh copies each time: the function may write to them.
                 laid_out = (

@@ -1,8 +1,9 @@
 """Turns what the search found into failures: minimised, bounded, diagnosed, and each cause once."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from mathcheck.engine.binding import Binding
 from mathcheck.engine.boundary import find_boundary
@@ -30,6 +31,12 @@ class Explainer:
     binding: Binding
     laws: Sequence[Law]
 
+    @property
+    def failure(self) -> Callable[..., Failure]:
+        return partial(
+            make_failure, self.target, self.settings, self.binding.subject.precision.name
+        )
+
     def failures(self, findings: Findings) -> tuple[Failure, ...]:
         leads = {law: findings.leads[law] for law in self.laws if law in findings.leads}
         if (
@@ -39,7 +46,7 @@ class Explainer:
             and was_right_before(findings.passing[0])
         ):
             trial, violation = next(iter(leads.values()))[0]
-            return (self.failure(violation, trial.case, cause=KEEPS_STATE, replayable=False),)
+            return (self.failure(violation, trial.case, cause=KEEPS_STATE),)
         explained: list[tuple[Law, Failure, Cause | None]] = []
         for law, each in leads.items():
             if law in self.target.laws or not any(
@@ -54,32 +61,6 @@ class Explainer:
             ):
                 shown.append((law, failure, cause))
         return tuple(failure for _, failure, _ in shown)
-
-    def failure(
-        self,
-        violation: Violation,
-        case: Case,
-        boundary: str | None = None,
-        cause: Cause | None = None,
-        replayable: bool = True,
-    ) -> Failure:
-        law, dtype = violation.law, self.binding.subject.precision.name
-        arrays = Input.all_of(case if law.group == "gradients" else case.without_cotangents())
-        axis = case.form.axis
-        return Failure(
-            law.name,
-            law.statement,
-            law.group,
-            dtype,
-            violation.detail,
-            arrays,
-            axis if isinstance(axis, int) else None,
-            violation.miss,
-            boundary,
-            cause and cause.text,
-            cause and cause.fix,
-            reproducer(self.target, self.settings, dtype, arrays if replayable else None, axis),
-        )
 
     def _explain(
         self, law: Law, leads: list[Lead], passing: Sequence[Trial]
@@ -134,6 +115,33 @@ class Explainer:
         return self.failure(
             violation, case, None if law.group == "state" else boundary.text, cause
         ), cause
+
+
+def make_failure(
+    target: Target,
+    settings: Settings,
+    dtype: str,
+    violation: Violation,
+    case: Case,
+    boundary: str | None = None,
+    cause: Cause | None = None,
+) -> Failure:
+    law, axis = violation.law, case.form.axis
+    arrays = Input.all_of(case if law.group == "gradients" else case.without_cotangents())
+    return Failure(
+        law.name,
+        law.statement,
+        law.group,
+        dtype,
+        violation.detail,
+        arrays,
+        axis if isinstance(axis, int) else None,
+        violation.miss,
+        boundary,
+        cause.text if cause else None,
+        cause.fix if cause else None,
+        reproducer(target, settings, dtype, None if cause is KEEPS_STATE else arrays, axis),
+    )
 
 
 def _accounts_for(law: Law, cause: Cause | None, lead: Lead) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from mathcheck.engine.binding import Binding
 from mathcheck.engine.results import Sample
 from mathcheck.engine.target import Settings
+from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.draws import drawn
 from mathcheck.properties.inputs.probes import probes
 from mathcheck.properties.inputs.recipes import Recipe
@@ -44,21 +45,32 @@ def search(
     """`apart` are laws that are reported in their own right, whatever else is broken."""
     findings, subject, spent = Findings(), binding.subject, 0
     for turn, recipe in enumerate(_recipes(binding, settings)):
-        trial = Trial(
-            subject, recipe.build(subject.precision, cotangents=bool(subject.differentiate))
-        )
-        due = [law for law in laws if _is_due(law, turn, trial) and law not in findings.notes]
-        applied, violations = trial.judge(due)
-        findings.applied.update(applied)
-        findings.notes |= {each.law: (trial, each) for each in violations if each.law.note}
-        _record(findings, trial, [each for each in violations if not each.law.note], apart)
+        case = recipe.build(subject.precision, cotangents=bool(subject.differentiate))
+        trial = Trial(subject, case)
+        if turn == 0:
+            first = trial
+        applied = _apply(findings, trial, [law for law in laws if _is_due(law, turn, case)], apart)
         if is_finite in applied:
             _measure(findings, trial, with_gradients=gradient_is_finite in applied)
         findings.judged.append(_judged(trial) if is_finite in applied else float(bool(applied)))
-        spent += trial.case.size
+        spent += case.size
         if spent > _ELEMENTS * settings.effort and turn > 12:
             break
+    # These laws try input that users do not bring. It may kill the function, so it comes last.
+    if not findings.broken:
+        _apply(findings, first, [law for law in laws if not law.every], apart)
     return findings
+
+
+def _apply(
+    findings: Findings, trial: Trial, laws: Sequence[Law], apart: Sequence[Law]
+) -> list[Law]:
+    applied, violations = trial.judge(law for law in laws if law not in findings.notes)
+    findings.applied.update(applied)
+    findings.notes |= {each.law: (trial, each) for each in violations if each.law.note}
+    if applied:
+        _record(findings, trial, [each for each in violations if not each.law.note], apart)
+    return applied
 
 
 def _recipes(binding: Binding, settings: Settings) -> Iterator[Recipe]:
@@ -83,8 +95,8 @@ def _recipes(binding: Binding, settings: Settings) -> Iterator[Recipe]:
         )
 
 
-def _is_due(law: Law, turn: int, trial: Trial) -> bool:
-    return turn == 0 or (law.every > 0 and turn % law.every == 0 and trial.case.size <= law.largest)
+def _is_due(law: Law, turn: int, case: Case) -> bool:
+    return law.every > 0 and turn % law.every == 0 and (turn == 0 or case.size <= law.largest)
 
 
 def _record(
@@ -100,12 +112,7 @@ def _record(
             leads.sort(key=lambda lead: (-lead[1].clarity, lead[0].case.size))
             del leads[7:-1]  # The last is the longest or the faintest, and tells causes apart.
     kept = sum(each.case.size for each in findings.passing)
-    if (
-        trial.subject.oracle.accepts(trial.given)
-        and not violations
-        and len(findings.passing) < 70
-        and kept + 4 * trial.case.size < 40000
-    ):
+    if not violations and len(findings.passing) < 70 and kept + 4 * trial.case.size < 40000:
         findings.passing.append(trial)
 
 

@@ -14,7 +14,18 @@ from mathcheck.properties.ops import Op
 
 Function = Callable[..., Any]
 
-Watch = Callable[[Case], AbstractContextManager[object]]
+
+@dataclass(frozen=True)
+class Call:
+    """All that another process needs to repeat a call. With cotangents, it is the backward pass."""
+
+    case: Case
+    framework: str
+    axis_keyword: str | None
+    limits: Limits
+
+
+Watch = Callable[[Call], AbstractContextManager[object]]
 """Entered around each call of the user's code, for a supervisor that must know what killed it."""
 
 

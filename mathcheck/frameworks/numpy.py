@@ -56,7 +56,7 @@ class NumPy:
         self, fn: Function, args: Sequence[Any], wrt: Sequence[int], cotangents: Sequence[Any]
     ) -> Sequence[Any]:
         """The gradients for the arguments at the positions `wrt`."""
-        raise NoBackward("no `grad` was given")
+        raise NoBackward("give one as `grad`")
 
     def computing_in(self, precision: Precision) -> AbstractContextManager[object]:
         """While a definition runs, the arrays that it creates have this precision."""

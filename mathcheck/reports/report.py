@@ -15,8 +15,8 @@ class Report:
 
     @property
     def ok(self) -> bool:
-        """Whether something was checked and nothing failed."""
-        return not self.failures and any(each.status == "passed" for each in self.verdicts)
+        """Whether every function was checked, in some dtype at least, and nothing failed."""
+        return bool(self.verdicts) and not (self.failures or self.unanswered or self.interrupted)
 
     @property
     def failures(self) -> list[Failure]:
@@ -46,4 +46,4 @@ class Report:
     def __str__(self) -> str:
         from mathcheck.reports.terminal import render  # A check that passes need not load Rich.
 
-        return "\n".join(render(verdict).plain for verdict in self.verdicts)
+        return "\n\n".join(render(verdict).plain for verdict in self.verdicts)

@@ -1,6 +1,7 @@
 """The words that every format shares."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 
 from mathcheck.engine.literals import nested, number_source, runs
 from mathcheck.engine.results import Failure, Input, Verdict
@@ -14,12 +15,17 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def heading(verdict: Verdict) -> str:
-    name = (
-        verdict.function
-        if verdict.function == verdict.op
-        else f"{verdict.function} as {verdict.op}"
+def with_options(name: str, options: Mapping[str, object]) -> str:
+    return (
+        f"{name}({', '.join(f'{key}={value!r}' for key, value in options.items())})"
+        if options
+        else name
     )
+
+
+def heading(verdict: Verdict) -> str:
+    says_op = verdict.op in re.split(r"[.:(]", verdict.function)
+    name = verdict.function if says_op else f"{verdict.function} as {verdict.op}"
     framework = None if verdict.framework == "numpy" else verdict.framework
     return ", ".join(filter(None, [name, framework, verdict.dtype, verdict.axis]))
 
@@ -28,8 +34,26 @@ def summary(verdict: Verdict) -> str:
     """What a pass says."""
     done = f"{len(verdict.laws)} laws hold on {len(verdict.samples):,} inputs"
     if not verdict.share:
-        return f"{done}, with no error"
-    return f"{done}; worst error {ulps(verdict.worst_ulp)} ULP; {1 / verdict.share:,.1f}× headroom under the bound"
+        return done
+    return f"{done}; worst error {ulps(verdict.worst_ulp)} ULP; {headroom(verdict.share)} headroom under the bound"
+
+
+def remarks(verdict: Verdict) -> Iterator[tuple[str, str]]:
+    """A verdict's labelled lines after its failures. Notes wait until those are mended."""
+    shown = {failure.law for failure in verdict.failures}
+    if others := [law for law in verdict.broken if law not in shown]:
+        yield "also broken", ", ".join(others)
+    if not verdict.failures:
+        yield from (note.partition(": ")[::2] for note in verdict.notes)
+        yield from (("not checked", what) for what in verdict.unchecked)
+
+
+def note_kinds(verdict: Verdict) -> list[str]:
+    return sorted({note.partition(":")[0] for note in verdict.notes})
+
+
+def headroom(share: float) -> str:
+    return f"{1 / share:.3g}×" if share > 1e-3 else "over 1,000×"
 
 
 def ulps(error: float) -> str:

@@ -66,7 +66,7 @@ class Law:
     gate: bool = False
     """If it is broken, the laws after it would only say the same again."""
     every: int = 1
-    """The search tries it on one input in this many. With 0, on the first alone."""
+    """The search tries it on one input in this many. With 0, once, after all else has held."""
     largest: float = math.inf
     """The search skips inputs with more elements."""
     note: str | None = None

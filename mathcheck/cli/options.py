@@ -1,0 +1,184 @@
+"""The options that several commands take."""
+
+import ast
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import click
+
+from mathcheck.cli.common import OutputPath
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
+    def decorate(command: _Command) -> _Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def literal(text: str) -> Any:
+    """A number, a truth value, None or (), or else the text itself."""
+    try:
+        return ast.literal_eval(
+            text.capitalize() if text.lower() in ("true", "false", "none") else text
+        )
+    except (ValueError, SyntaxError):
+        return text
+
+
+def _pairs(ctx: click.Context, param: click.Parameter, pairs: Sequence[str]) -> dict[str, Any]:
+    if not all("=" in pair for pair in pairs):
+        raise click.BadParameter("write it as NAME=VALUE")
+    return {
+        name.strip().replace("-", "_"): literal(value.strip())
+        for name, _, value in (pair.partition("=") for pair in pairs)
+    }
+
+
+def _whole_numbers(text: str) -> list[int]:
+    return [click.INT(part) for part in text.split(",")]
+
+
+def _by_dimension(convert: Callable[[str], Any]) -> Callable[..., Any]:
+    """A callback for an option that takes N once, or DIM=N for each of several dimensions."""
+
+    def callback(ctx: click.Context, param: click.Parameter, given: Sequence[str]) -> Any:
+        if len(given) == 1 and "=" not in given[0]:
+            return convert(given[0])
+        if not all("=" in each for each in given):
+            raise click.BadParameter("give it once, or as DIM=N for each dimension")
+        return {
+            dim: convert(value) for dim, _, value in (each.partition("=") for each in given)
+        } or None
+
+    return callback
+
+
+def _finite(ctx: click.Context, param: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not 0 < value < math.inf:
+        raise click.BadParameter("it must be a number above 0")
+    return value
+
+
+as_op = click.option(
+    "--as", "op", metavar="OP", help="The op, if the function's name does not say."
+)
+op_options = click.option(
+    "--option",
+    "options",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_pairs,
+    help="An option built into the function, such as eps=1e-6.",
+)
+strict = click.option(
+    "--strict", is_flag=True, help="Fail on overflow past 1e4, and on lost accuracy in a tail."
+)
+framework = _together(
+    click.option("--framework", metavar="NAME", help="numpy, torch or jax.  [default: found]"),
+    click.option(
+        "--device", default="cpu", show_default=True, help="Where to put tensors, such as cuda."
+    ),
+)
+approximation = _together(
+    click.option(
+        "--rtol", type=float, default=0.0, help="Declare a relative error of approximation."
+    ),
+    click.option(
+        "--atol", type=float, default=0.0, help="Declare an absolute error of approximation."
+    ),
+)
+search = _together(
+    click.option(
+        "--seed", default=0, show_default=True, help="The same seed gives the same report."
+    ),
+    click.option(
+        "--effort", default=1, show_default=True, help="Run this many times the usual search."
+    ),
+    strict,
+)
+function = _together(
+    click.option(
+        "--dtype",
+        "dtypes",
+        multiple=True,
+        metavar="DTYPE",
+        help="float16, bfloat16, float32 or float64; repeat for several.  [default: float32]",
+    ),
+    click.option(
+        "--grad", metavar="FILE:NAME", help="grad(*args, cotangent). Autodiff needs none."
+    ),
+    click.option("--gradients/--no-gradients", default=True, help="Whether to check gradients."),
+    click.option("--law", "laws", multiple=True, metavar="FILE:NAME", help="A law of your own."),
+    framework,
+)
+limits = _together(
+    click.option("--contiguous", is_flag=True, help="Declare that it takes only contiguous input."),
+    click.option(
+        "--max-length",
+        multiple=True,
+        metavar="[DIM=]N",
+        callback=_by_dimension(click.INT),
+        help="Declare the longest input.",
+    ),
+    click.option(
+        "--multiple-of",
+        multiple=True,
+        metavar="[DIM=]N",
+        callback=_by_dimension(click.INT),
+        help="Declare that lengths are multiples of N.",
+    ),
+    click.option(
+        "--lengths",
+        multiple=True,
+        metavar="[DIM=]N,N",
+        callback=_by_dimension(_whole_numbers),
+        help="Declare the only lengths that it takes.",
+    ),
+    click.option(
+        "--ranks",
+        metavar="N,N",
+        callback=lambda ctx, param, text: text and _whole_numbers(text),
+        help="Declare the only ranks that it takes.",
+    ),
+    click.option(
+        "--values", type=(float, float), metavar="LOW HIGH", help="Declare the range of its input."
+    ),
+    click.option("--in-place", is_flag=True, help="Declare that it may overwrite its input."),
+    click.option("--returns", metavar="DTYPE", help="Declare a narrower dtype for its result."),
+    approximation,
+)
+workers = _together(
+    click.option(
+        "--timeout",
+        default=30.0,
+        show_default=True,
+        callback=_finite,
+        metavar="SECONDS",
+        help="How long one call may take.",
+    ),
+    click.option(
+        "--max-memory",
+        type=float,
+        callback=_finite,
+        metavar="GB",
+        help="How much one worker may take.  [default: a quarter of the machine's]",
+    ),
+    click.option(
+        "--jobs",
+        "-j",
+        type=click.IntRange(1, 1024),
+        metavar="N",
+        help="Worker processes.  [default: one for each core]",
+    ),
+)
+reports = _together(
+    click.option("--json", type=OutputPath(), metavar="FILE", help="Write the report as JSON."),
+    click.option("--junit", type=OutputPath(), metavar="FILE", help="Write it as JUnit XML."),
+    click.option("--html", type=OutputPath(), metavar="FILE", help="Write it as one HTML page."),
+)

@@ -1,0 +1,133 @@
+"""One run of a checking command: its workers, its progress, its report files and its exit status."""
+
+import importlib
+import signal
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent import futures
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from typing import Any, NoReturn, TypeVar
+
+import click
+
+from mathcheck.arguments import make_settings
+from mathcheck.cli.common import Refusal, console, progress
+from mathcheck.engine.jobs import Job, supervise
+from mathcheck.engine.results import Verdict
+from mathcheck.engine.target import Settings
+from mathcheck.engine.workers import Death, Worker, Workers
+from mathcheck.errors import CannotCheck
+from mathcheck.properties.inputs.limits import Limits
+from mathcheck.reports.files import write_whole
+from mathcheck.reports.report import Report
+from mathcheck.reports.terminal import render, tally
+from mathcheck.reports.wording import printable
+
+_T, _R = TypeVar("_T"), TypeVar("_R")
+
+INTERRUPTED = 130
+
+
+@dataclass
+class Session:
+    """`given` holds the values of the command's options."""
+
+    workers: Workers
+    given: Mapping[str, Any]
+    interrupted: bool = False
+
+    @property
+    def settings(self) -> Settings:
+        return make_settings(**self._named("seed", "effort", "strict"))
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """The arguments of `make_target` that do not depend on the op."""
+        try:
+            limits = Limits(**self._named(*(field.name for field in fields(Limits))))
+        except ValueError as error:
+            raise CannotCheck(f"Bad limits: {error}.") from error
+        return {"limits": limits, **self._named("framework", "device", "gradients")}
+
+    def ask(self, function: Callable[..., _R], *args: Any) -> _R:
+        """Call a function that loads the user's code, in a worker."""
+        try:
+            return self.workers.submit(lambda worker, _: worker.run(function, *args), [None])[
+                0
+            ].result()
+        except Death as death:
+            raise CannotCheck(f"Cannot load the code: {death.reason}.") from death
+
+    def run(
+        self,
+        task: Callable[[Worker, _T], _R],
+        items: Sequence[_T],
+        show: Callable[[_R], None] = lambda result: None,
+    ) -> dict[int, _R]:
+        """The result of each item that finishes before any Ctrl-C. They are shown in order."""
+        pending, shown = self.workers.submit(task, items), 0
+        try:
+            with progress() as bar:
+                counter = bar.add_task("Checking", total=len(pending))
+                for _ in futures.as_completed(pending):
+                    bar.advance(counter)
+                    while shown < len(pending) and pending[shown].done():
+                        bar.stop()
+                        show(pending[shown].result())
+                        shown += 1
+                        bar.start()
+        except KeyboardInterrupt:
+            self.interrupted = True
+        finished = {i: each.result() for i, each in enumerate(pending) if each.done()}
+        for result in (result for i, result in finished.items() if i >= shown):
+            show(result)
+        return finished
+
+    def check(self, jobs: Sequence[Job]) -> NoReturn:
+        self.finish(list(self.run(supervise, jobs, show_verdict).values()), len(jobs))
+
+    def finish(self, verdicts: Sequence[Verdict], planned: int) -> NoReturn:
+        report = Report(tuple(verdicts), self.settings.seed, self.interrupted)
+        ending = (
+            f"\nInterrupted after {len(verdicts)} of {planned} checks." if self.interrupted else ""
+        )
+        console().print(tally(verdicts) + ending)
+        for name, path in self._named("json", "junit", "html").items():
+            if path:
+                text = getattr(importlib.import_module(f"mathcheck.reports.{name}"), f"as_{name}")(
+                    report
+                )
+                try:
+                    write_whole(path, text.encode())
+                except OSError as error:
+                    raise Refusal(f"Cannot write {path}: {error.strerror}") from error
+        raise click.exceptions.Exit(
+            INTERRUPTED if self.interrupted else 1 if report.failures else 0 if report.ok else 2
+        )
+
+    def _named(self, *names: str) -> dict[str, Any]:
+        return {name: self.given[name] for name in names if name in self.given}
+
+
+def show_verdict(verdict: Verdict) -> None:
+    # The terminal wraps long lines, so that a reproducer stays whole when it is copied.
+    console().print(render(verdict), soft_wrap=True, end="\n\n" if verdict.failures else "\n")
+
+
+@contextmanager
+def session(given: Mapping[str, Any]) -> Iterator[Session]:
+    paths = [given[name].resolve() for name in ("json", "junit", "html") if given.get(name)]
+    if len(set(paths)) < len(paths):
+        raise Refusal("Two reports cannot go to the same file.")
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with Workers(
+            given["jobs"], given["timeout"], given["max_memory"] and given["max_memory"] * 1e9
+        ) as workers:
+            yield Session(workers, given)
+    except CannotCheck as error:
+        raise Refusal(printable(str(error))) from error
+    except KeyboardInterrupt:
+        raise click.exceptions.Exit(INTERRUPTED) from None
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,0 +1,148 @@
+"""Tries a one-argument op on every finite value of a dtype."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+
+from mathcheck.engine.binding import Binding, bind
+from mathcheck.engine.target import Target
+from mathcheck.engine.verdict import quiet
+from mathcheck.errors import CannotCheck
+from mathcheck.properties.inputs.cases import Case
+from mathcheck.properties.inputs.regimes import LARGEST
+from mathcheck.properties.laws.law import Broken
+from mathcheck.properties.laws.trial import Trial
+from mathcheck.properties.laws.universal import has_right_shape
+from mathcheck.properties.precision import Array, Precision
+
+ULP_EDGES = (0.5, 1, 2, 4, 16, 256, 65536)
+"""The histogram counts errors up to each of these, and then the rest."""
+
+_BLOCK = 2**15
+"""Values for each call: few enough that the temporaries stay in cache."""
+_PART = 2**23
+
+
+@dataclass(frozen=True, order=True)
+class Worst:
+    """The element with the largest `measure`."""
+
+    measure: float = 0.0
+    x: float = 0.0
+    got: float = 0.0
+    exact: float = 0.0
+    allowed: float = 0.0
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """The errors on a stretch of values. Stretches add up with `+`."""
+
+    histogram: tuple[int, ...] = (0,) * (len(ULP_EDGES) + 1)
+    binades: tuple[tuple[float, float], ...] = ()
+    """For each signed power of two, the worst error in ULP from there to the next."""
+    worst: Worst = Worst()
+    """By error in ULP."""
+    tightest: Worst = Worst()
+    """By share of the bound, up to |x| = 1e4."""
+    wrong: int = 0
+    """How many results up to |x| = 1e4 are outside the bound."""
+    wrong_from: float = math.inf
+    """The smallest |x| past 1e4 whose result is outside the bound."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.wrong
+
+    @property
+    def values(self) -> int:
+        return sum(self.histogram)
+
+    def __add__(self, other: "Sweep") -> "Sweep":
+        return Sweep(
+            tuple(a + b for a, b in zip(self.histogram, other.histogram, strict=True)),
+            tuple(dict(sorted(self.binades + other.binades)).items()),
+            max(self.worst, other.worst),
+            max(self.tightest, other.tightest),
+            self.wrong + other.wrong,
+            min(self.wrong_from, other.wrong_from),
+        )
+
+
+def parts(dtype: str) -> list[range]:
+    """The bit patterns of a dtype, in pieces that can be swept apart."""
+    if dtype == "float64":
+        raise CannotCheck(
+            "float64 has 2⁶⁴ values, and the limit for a sweep is the 2³² of float32."
+        )
+    patterns = 256 ** Precision.of(dtype).dtype.itemsize
+    return [range(start, min(start + _PART, patterns)) for start in range(0, patterns, _PART)]
+
+
+def total(sweeps: Iterable[Sweep]) -> Sweep:
+    return reduce(Sweep.__add__, sweeps, Sweep())
+
+
+@quiet()
+def bind_for_sweep(target: Target, dtype: str) -> Binding:
+    if len(target.op.signature.names) > 1 or target.op.signature.axes:
+        raise CannotCheck(
+            f"Only an elementwise op of one argument can be swept, and {target.op.name} is none."
+        )
+    return bind(replace(target, gradients=False), Precision.of(dtype))
+
+
+@quiet()
+def sweep_part(binding: Binding, patterns: range) -> Sweep:
+    dtype = binding.subject.precision.dtype
+    blocks = (patterns[start : start + _BLOCK] for start in range(0, len(patterns), _BLOCK))
+    values = (
+        np.arange(block.start, block.stop, dtype=np.uint32).astype(f"u{dtype.itemsize}").view(dtype)
+        for block in blocks
+    )
+    return total(_sweep_block(binding, x) for each in values if (x := each[np.isfinite(each)]).size)
+
+
+def _sweep_block(binding: Binding, x: Array) -> Sweep:
+    form = min(binding.forms, key=lambda form: form.rank)
+    trial = Trial(binding.subject, Case.plain(form, [x.reshape(*[1] * (form.rank - 1), -1)]))
+    try:
+        has_right_shape.check(trial)
+    except Broken as error:
+        raise Broken(f"on the values from {x[0]} to {x[-1]}, {error}") from error
+    (claim,), precision = trial.value_claims, trial.given.precision
+    x, got, exact, allowed, shares = (
+        each.reshape(-1)
+        for each in (trial.args[0], claim.got, claim.expected, claim.allowed, claim.shares)
+    )
+    ulp = np.abs(got - exact) / precision.spacing(exact)
+    if not np.isfinite(ulp.max()):
+        ulp = np.where(np.isfinite(ulp), ulp, np.where(shares > 1, np.inf, 0))
+
+    def worst(measure: Array) -> Worst:
+        at = measure.argmax()
+        return Worst(*(float(each[at]) for each in (measure, x, got, exact, allowed)))
+
+    by_ulp, size = worst(ulp), np.abs(x)
+    above = [
+        x.size,
+        *(int(np.count_nonzero(ulp > edge)) if by_ulp.measure > edge else 0 for edge in ULP_EDGES),
+        0,
+    ]
+    # Within a block the sign is the same and the magnitude rises.
+    brought = int(np.searchsorted(size, LARGEST, "right"))
+    low, high = np.floor(np.log2(np.maximum(size[[0, -1]], precision.tiny / 2)))
+    powers = np.exp2(np.arange(low, high + 1))
+    binades = np.maximum.reduceat(ulp, np.r_[0, np.searchsorted(size, powers[1:])])
+    beyond = np.flatnonzero(shares[brought:] > 1) if claim.share > 1 else ()
+    return Sweep(
+        tuple(map(int, -np.diff(above))),
+        tuple(zip(np.copysign(powers, x[-1]).tolist(), binades.tolist(), strict=True)),
+        by_ulp,
+        worst(shares[:brought]) if brought else Worst(),
+        int(np.count_nonzero(shares[:brought] > 1)) if claim.share > 1 else 0,
+        float(size[brought + beyond[0]]) if len(beyond) else math.inf,
+    )

@@ -1,0 +1,234 @@
+"""Worker processes that outlive the code that they run.
+
+Before each call of the user's code a worker writes the input to a file and sets a deadline. Its
+supervisor kills it when it runs past that, grows too large or prints too much, and then reads the
+file to learn what it was given. This is no sandbox: the code has the user's own rights.
+"""
+
+import multiprocessing
+import os
+import pickle
+import signal
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent import futures
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from queue import LifoQueue
+from typing import Any, Self, TypeVar
+
+import psutil
+
+_T, _R = TypeVar("_T"), TypeVar("_R")
+
+MOST_OUTPUT = 1_000_000
+"""The bytes that one call may print."""
+
+_IMPORT_SECONDS = 120
+_POLL_SECONDS = 0.05
+
+# A fork server restarts a crashed worker in milliseconds. Plain fork is unsafe beside threads.
+_FORKS = "forkserver" in multiprocessing.get_all_start_methods()
+_CONTEXT = multiprocessing.get_context("forkserver" if _FORKS else "spawn")
+
+
+@dataclass(eq=False)
+class Death(Exception):
+    """A worker died. `last_call` is what it last wrote down, and `slow` that it took a while to."""
+
+    reason: str
+    last_call: Any
+    slow: bool
+
+
+@dataclass(frozen=True)
+class _Journal:
+    folder: Path
+    deadline: Any
+    timeout: float
+
+    @property
+    def call(self) -> Path:
+        return self.folder / "call"
+
+    @property
+    def output(self) -> Path:
+        return self.folder / "output"
+
+
+_journal: _Journal
+"""Set in each worker as it starts."""
+
+
+@contextmanager
+def watched(call: object = None) -> Iterator[None]:
+    """In a worker, around a call of the user's code, or with no `call` around its import."""
+    if call is not None:
+        with _journal.call.open("r+b") as file:  # Not truncated: that would flush it to the disk.
+            pickle.dump(call, file, pickle.HIGHEST_PROTOCOL)
+    seconds = max(_journal.timeout, _IMPORT_SECONDS) if call is None else _journal.timeout
+    _journal.deadline.value = time.monotonic() + seconds
+    try:
+        yield
+    finally:
+        _journal.deadline.value = 0
+        with suppress(OSError, ValueError):  # The user's code may have closed it.
+            sys.stdout.flush()
+        if printed := _journal.output.stat().st_size:
+            if printed >= MOST_OUTPUT:
+                os._exit(1)
+            os.truncate(_journal.output, 0)
+
+
+def _start(journal: _Journal) -> int:
+    global _journal
+    _journal = journal
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The supervisor decides what Ctrl-C does.
+    with journal.output.open("ab") as output:
+        os.dup2(output.fileno(), 1)
+        os.dup2(output.fileno(), 2)
+    threading.Thread(target=_follow_supervisor, daemon=True).start()
+    return os.getpid()
+
+
+def _follow_supervisor() -> None:
+    supervisor = multiprocessing.parent_process()
+    assert supervisor
+    supervisor.join()
+    os._exit(1)
+
+
+class Worker:
+    """One process, started when it is first needed and again after it dies."""
+
+    def __init__(
+        self, folder: Path, timeout: float, memory: float, stopping: threading.Event
+    ) -> None:
+        self._journal = _Journal(folder, _CONTEXT.RawValue("d", 0), timeout)
+        self._memory, self._stopping = memory, stopping
+        self._pool: futures.ProcessPoolExecutor | None = None
+
+    def run(self, function: Callable[..., _R], *args: Any) -> _R:
+        """Call a module-level function in the process. Raises `Death` if it does not come back."""
+        if self._stopping.is_set():
+            raise futures.CancelledError
+        self._journal.call.write_bytes(pickle.dumps(None))
+        self._journal.output.write_bytes(b"")
+        self._journal.deadline.value = 0
+        if self._pool is None:
+            self._pool = futures.ProcessPoolExecutor(1, _CONTEXT, _start, (self._journal,))
+            pid = self._pool.submit(os.getpid).result()
+            self._process = next(
+                each for each in multiprocessing.active_children() if each.pid == pid
+            )
+            self._usage = psutil.Process(pid)
+        future = self._pool.submit(function, *args)
+        while not futures.wait([future], _POLL_SECONDS).done:
+            if self._stopping.is_set():
+                raise futures.CancelledError
+            if overrun := self._overrun():
+                raise self._death(overrun)
+            if not psutil.pid_exists(
+                self._usage.pid
+            ):  # A child of its own may hold its pipes open.
+                raise self._death(None)
+        if isinstance(future.exception(), futures.BrokenExecutor):
+            raise self._death(None)
+        return future.result()
+
+    def stop(self) -> None:
+        """Kill the process, and any that it started."""
+        if self._pool is not None:
+            with suppress(psutil.NoSuchProcess):
+                for process in [*self._usage.children(recursive=True), self._usage]:
+                    with suppress(psutil.NoSuchProcess):
+                        process.kill()
+            self._pool.shutdown()
+            self._pool = None
+
+    def _overrun(self) -> str | None:
+        if 0 < self._journal.deadline.value < time.monotonic():
+            return f"it hung: a call took more than {self._journal.timeout:g} s"
+        with suppress(psutil.NoSuchProcess):
+            if self._usage.memory_info().rss > self._memory:
+                return f"it ran out of memory: it took more than {self._memory / 1e9:.2g} GB"
+        return self._flood()
+
+    def _flood(self) -> str | None:
+        flooded = self._journal.output.stat().st_size >= MOST_OUTPUT
+        return (
+            f"it flooded its output: a call printed {MOST_OUTPUT:,} bytes or more"
+            if flooded
+            else None
+        )
+
+    def _death(self, overrun: str | None) -> Death:
+        self.stop()
+        flood = self._flood()
+        reason = overrun or flood or self._exit()
+        return Death(
+            reason, pickle.loads(self._journal.call.read_bytes()), slow=bool(overrun) and not flood
+        )
+
+    def _exit(self) -> str:
+        code = self._process.exitcode or 0
+        how = (
+            f"it crashed the process: {signal.strsignal(-code)}"
+            if code < 0
+            else f"it exited with status {code}"
+        )
+        last_words = self._journal.output.read_text(errors="replace").strip().splitlines()[-1:]
+        return ", after printing: ".join([how, *(line[:200] for line in last_words)])
+
+
+class Workers:
+    """A worker for each core. Leaving the `with` block, by Ctrl-C too, kills them all."""
+
+    def __init__(self, count: int | None, timeout: float, memory: float | None) -> None:
+        self._count = count or (
+            len(os.sched_getaffinity(0))
+            if hasattr(os, "sched_getaffinity")
+            else os.cpu_count() or 1
+        )
+        self._timeout, self._memory = timeout, memory or psutil.virtual_memory().total / 4
+
+    def __enter__(self) -> Self:
+        if _FORKS:
+            _CONTEXT.set_forkserver_preload(["mathcheck.engine.jobs"])
+        # Idle OpenMP threads would spin on the cores of the other workers.
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+        self._folder, self._stopping = (
+            tempfile.TemporaryDirectory(prefix="mathcheck-"),
+            threading.Event(),
+        )
+        self._threads = futures.ThreadPoolExecutor(self._count)
+        self._idle: LifoQueue[Worker] = LifoQueue()  # The last one used has the user's code loaded.
+        for _ in range(self._count):
+            folder = Path(tempfile.mkdtemp(dir=self._folder.name))
+            self._idle.put(Worker(folder, self._timeout, self._memory, self._stopping))
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._stopping.set()
+        self._threads.shutdown(cancel_futures=True)
+        while not self._idle.empty():
+            self._idle.get().stop()
+        self._folder.cleanup()
+
+    def submit(
+        self, task: Callable[[Worker, _T], _R], items: Iterable[_T]
+    ) -> list[futures.Future[_R]]:
+        """Start `task(worker, item)` for each item, each with a worker to itself."""
+
+        def with_worker(item: _T) -> _R:
+            worker = self._idle.get()
+            try:
+                return task(worker, item)
+            finally:
+                self._idle.put(worker)
+
+        return [self._threads.submit(with_worker, item) for item in items]

@@ -1,0 +1,82 @@
+"""The JSON report. JSON has no NaN or infinity, so those are the strings that `float` reads back."""
+
+import json
+import math
+from dataclasses import asdict
+from importlib.metadata import version
+from typing import Any
+
+from mathcheck.engine.results import Failure, Input, Verdict
+from mathcheck.properties.precision import widen
+from mathcheck.reports.report import Report
+
+FORMAT_VERSION = 1
+
+
+def as_json(report: Report) -> str:
+    document = {
+        "version": FORMAT_VERSION,
+        "mathcheck": version("mathcheck"),
+        "ok": report.ok,
+        "seed": report.seed,
+        "interrupted": report.interrupted,
+        "verdicts": list(map(_verdict, report.verdicts)),
+    }
+    return json.dumps(_strict(document), allow_nan=False, indent=1) + "\n"
+
+
+def _verdict(verdict: Verdict) -> dict[str, Any]:
+    fields = (
+        "function",
+        "op",
+        "dtype",
+        "framework",
+        "axis",
+        "status",
+        "worst_ulp",
+        "share",
+        "notes",
+        "unchecked",
+        "broken",
+    )
+    return {name: getattr(verdict, name) for name in fields} | {
+        "inputs_tried": len(verdict.samples),
+        "laws": list(verdict.laws),
+        "failures": list(map(_failure, verdict.failures)),
+    }
+
+
+def _failure(failure: Failure) -> dict[str, Any]:
+    fields = (
+        "law",
+        "statement",
+        "group",
+        "detail",
+        "axis",
+        "boundary",
+        "cause",
+        "fix",
+        "reproducer",
+    )
+    return {name: getattr(failure, name) for name in fields} | {
+        "worst": asdict(failure.miss) if failure.miss else None,
+        "inputs": list(map(_input, failure.arrays)),
+    }
+
+
+def _input(array: Input) -> dict[str, Any]:
+    return {
+        "name": array.name,
+        "dtype": array.values.dtype.name,
+        "shape": array.values.shape,
+        "layout": array.layout,
+        "values": widen(array.values).reshape(-1).tolist(),
+    }
+
+
+def _strict(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _strict(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_strict, value))
+    return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,26 @@
+"""The pytest plugin. It stands outside the package, so that a run without mathcheck imports none of it."""
+
+import pytest
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("mathcheck", "checks made by mathcheck.parametrize_with_checks")
+    group.addoption("--mathcheck-seed", type=int, metavar="N", help="the seed of every search")
+    group.addoption(
+        "--mathcheck-effort", type=int, metavar="N", help="run N times the usual search"
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    # pytest-xdist declares this too, but need not be installed.
+    config.addinivalue_line(
+        "markers", "xdist_group(name): run in one worker under --dist loadgroup"
+    )
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    """Hand the command line's settings to a check."""
+    check = item.callspec.params.get("check") if hasattr(item, "callspec") else None
+    if check is not None and type(check).__module__ == "mathcheck.testing":
+        given = {name: item.config.getoption(f"mathcheck_{name}") for name in ("seed", "effort")}
+        check.search.settings |= {name: value for name, value in given.items() if value is not None}
