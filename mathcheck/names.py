@@ -20,7 +20,14 @@ _HOW_IT_IS_BUILT = re.compile(
     r"|chunked|custom|new|old|good|bad|buggy|broken|correct|wrong|fixed|ref|reference|impl|fn|op"
     r"|forward|fwd|np|numpy|torch|jax|triton|cuda|gpu|cpu|half|fp|bf|f|v)?\d*"
 )
-_DTYPES = {name: dtype for dtype, aliases in DTYPES.items() for name in (dtype, *aliases)}
+_DTYPES = {
+    **{name: name for name in DTYPES},
+    **{f"{prefix}{bits}": f"float{bits}" for prefix in ("fp", "f") for bits in (16, 32, 64)},
+    "bf16": "bfloat16",
+    "half": "float16",
+    "single": "float32",
+    "double": "float64",
+}
 
 
 def op_named(name: str) -> Op:

@@ -153,12 +153,15 @@ class Derived:
         given, (cotangent,) = self._counted(given), cotangents
         name, keywords = self.function.__name__, self.keywords(given)
         exact = reference.vjp(name, *given.args, cotangent=cotangent, **keywords)
+        # What underflows before the cotangent multiplies it is lost that many times over.
+        underflow = given.precision.underflow * max(1, float(np.abs(cotangent).max(initial=0)))
+        precision = replace(given.precision, underflow=underflow)
         if given.reduction != "none":
             cotangent = given.spread(cotangent, self._samples(given))
         # Adding `tiny` allows for a cotangent that underflows on its way, whatever multiplies it.
         terms = self.gradient_bound(given, np.abs(cotangent) + given.precision.tiny, *given.args)
         return tuple(
-            _expected(given.precision, gradient, part)
+            _expected(precision, gradient, part)
             for gradient, part in zip(
                 exact, terms if isinstance(terms, tuple) else (terms,), strict=False
             )

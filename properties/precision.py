@@ -1,10 +1,10 @@
 """The four floating-point formats, and the units in which errors are counted."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Self
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -13,13 +13,8 @@ Array = NDArray[Any]
 MARGIN = 16
 """How many roundings a sound function may lose. Sound ones need under 5, and faults over 40."""
 
-DTYPES = {
-    "float16": ("fp16", "f16", "half"),
-    "bfloat16": ("bf16",),
-    "float32": ("fp32", "f32", "single"),
-    "float64": ("fp64", "f64", "double"),
-}
-"""Each dtype, with its other names."""
+DTYPES = {"float16": (10, 15), "bfloat16": (7, 127), "float32": (23, 127), "float64": (52, 1023)}
+"""Each dtype's bits after the point, and its largest exponent."""
 
 _EXPONENT_BITS = np.uint64(0x7FF << 52)
 
@@ -29,38 +24,45 @@ class Precision:
     """What a dtype can hold, and what a sum of `terms` numbers in it can lose."""
 
     name: str
-    dtype: np.dtype[Any]
     eps: float
     tiny: float
     subnormal: float
     max: float
-    accumulator_eps: float
     underflow: float
     terms: int = 0
 
     @staticmethod
     @cache
     def of(name: str) -> "Precision":
-        dtype = np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else name)
-        info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call, unused-ignore]
-        eps, tiny, subnormal = float(info.eps), float(info.tiny), float(info.smallest_subnormal)
+        bits, exponent = DTYPES[name]
+        eps, tiny = 2.0**-bits, 2.0 ** (1 - exponent)
         # Hardware flushes small inputs and intermediates, and later steps amplify the loss. It does
-        # not flush float16, whose square root of `tiny` would hide errors of 1%.
-        underflow = subnormal if name == "float16" else tiny**0.5
-        accumulator_eps = min(eps, float(np.finfo(np.float32).eps))
-        return Precision(
-            name, dtype, eps, tiny, subnormal, float(info.max), accumulator_eps, underflow
-        )
+        # not flush float16, where that root would hide errors of 1%; a few roundings fit in two steps.
+        underflow = 2 * eps * tiny if name == "float16" else math.sqrt(tiny)
+        return Precision(name, eps, tiny, eps * tiny, math.ldexp(2 - eps, exponent), underflow)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        if self.name == "bfloat16":
+            import ml_dtypes  # It takes longer to import than a verdict takes.
+
+            return np.dtype(ml_dtypes.bfloat16)
+        return np.dtype(self.name)
+
+    @property
+    def accumulator(self) -> "Precision":
+        """The precision that a sound function adds up in, which is at least float32."""
+        return Precision.of("float64" if self.name == "float64" else "float32")
 
     @property
     def u(self) -> float:
         """One rounding to the dtype, plus a share of what the accumulator loses."""
-        return self.eps + self.terms * self.accumulator_eps / MARGIN
+        return self.eps + self.terms * self.accumulator.eps / MARGIN
 
     @property
     def accumulator_u(self) -> float:
-        """`u` for a value that stays in the accumulator, which is at least float32."""
-        return self.u - self.eps + self.accumulator_eps
+        """`u` for a value that stays in the accumulator."""
+        return self.u - self.eps + self.accumulator.eps
 
     def over(self, terms: int) -> Self:
         return replace(self, terms=terms)
@@ -74,10 +76,15 @@ class Precision:
         binade = (np.asarray(values).view(np.uint64) & _EXPONENT_BITS).view(np.float64)
         return np.maximum(binade * self.eps, self.subnormal)
 
+    def nearest(self, values: Array) -> Array:
+        """Float64 values rounded to the dtype's digits, whatever their size."""
+        spacing = self.spacing(values)
+        return np.where(np.isfinite(values), np.rint(values / spacing) * spacing, values)
+
 
 def is_real(values: Array) -> bool:
     """Whether the array is of a floating-point dtype. NumPy does not count bfloat16 as one."""
-    return values.dtype.kind == "f" or values.dtype == ml_dtypes.bfloat16
+    return values.dtype.kind == "f" or values.dtype.type.__name__ == "bfloat16"
 
 
 def widen(values: Array) -> Array:

@@ -53,13 +53,9 @@ def audit(
             raise CannotCheck(f"None of {', '.join(versions)} has {', '.join(wanted)}.")
         jobs = [Job(each.target, each.name, each.op, dtype, run.settings) for each, dtype in cells]
         verdicts = run.run(supervise, jobs)
+        placed = [(cells[i][0].label, cells[i][0].library, each) for i, each in verdicts.items()]
         for verdict in (each for each in verdicts.values() if each.failures):
             show_verdict(verdict)
         console().print(", ".join(f"{name} {version}" for name, version in versions.items()))
-        console().print(
-            table(
-                [(cells[i][0].label, cells[i][0].library, each) for i, each in verdicts.items()],
-                list(versions),
-            )
-        )
+        console().print(table(placed, list(versions)), soft_wrap=True)
         run.finish(list(verdicts.values()), len(jobs))

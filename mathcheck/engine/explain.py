@@ -1,5 +1,6 @@
 """Turns what the search found into failures: minimised, bounded, diagnosed, and each cause once."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -45,14 +46,16 @@ class Explainer:
             and is_repeatable not in leads
             and was_right_before(findings.passing[0])
         ):
-            trial, violation = next(iter(leads.values()))[0]
+            trial, violation = next(iter(leads.values()))
             return (self.failure(violation, trial.case, cause=KEEPS_STATE),)
+        if is_repeatable in leads:  # Nothing else that it did can be relied on.
+            leads = {is_repeatable: leads[is_repeatable]}
         explained: list[tuple[Law, Failure, Cause | None]] = []
         for law, each in leads.items():
             if law in self.target.laws or not any(
-                _accounts_for(other, cause, each[0]) for other, _, cause in explained
+                _accounts_for(other, cause, each) for other, _, cause in explained
             ):
-                explained.append((law, *self._explain(law, each, findings.passing)))
+                explained.append((law, *self._explain(law, findings)))
         explained.sort(key=lambda each: (each[2] is None, each[2] is not None and each[2].vague))
         shown: list[tuple[Law, Failure, Cause | None]] = []
         for law, failure, cause in explained:
@@ -62,10 +65,8 @@ class Explainer:
                 shown.append((law, failure, cause))
         return tuple(failure for _, failure, _ in shown)
 
-    def _explain(
-        self, law: Law, leads: list[Lead], passing: Sequence[Trial]
-    ) -> tuple[Failure, Cause | None]:
-        trial, violation = leads[0]
+    def _explain(self, law: Law, findings: Findings) -> tuple[Failure, Cause | None]:
+        trial, violation = findings.leads[law]
         if violation.case:
             return self.failure(violation, violation.case), None
         subject = self.binding.subject
@@ -73,7 +74,6 @@ class Explainer:
         checks = [each for each in self.laws if each in gates or each is law]
         checks = checks[: checks.index(law) + 1]
         near_misses: deque[Trial] = deque(maxlen=30)
-        clarity = violation.clarity
 
         def judge(case: Case) -> Lead | None:
             tried = Trial(subject, case)
@@ -89,7 +89,9 @@ class Explainer:
             # What is kept is what was seen: a function that varies may not fail the same way twice.
             nonlocal trial, violation
             lead = judge(case)
-            if lead and lead[1].clarity >= clarity:
+            # A long array is worth making plain, so that it can be written down, even if less clear.
+            long = case.size == trial.case.size > 50
+            if lead and lead[1].clarity >= min(violation.clarity, 2 if long else math.inf):
                 trial, violation = lead
                 return True
             return False
@@ -98,12 +100,12 @@ class Explainer:
         start = trial.case if law.group == "gradients" else trial.case.without_cotangents()
         case = Minimiser(start, fails_clearly, subject.limits, new_shape).run(self.binding.forms)
         boundary = find_boundary(case, fails, subject.limits, new_shape)
-        op, failing = self.target.op, [each for each, _ in leads]
+        op = self.target.op
         evidence = Evidence(
             law,
             trial,
-            failing,
-            passing,
+            findings.failing[law],
+            findings.passing,
             list(near_misses),
             fails,
             boundary.lengths,
@@ -163,4 +165,4 @@ def _same_fault(law: Law, cause: Cause | None, other: Law, others: Cause | None)
     if cause and not (cause.vague and outranked):
         return False
     # With no cause of its own, it is put down to any fault that can give wrong results.
-    return other is is_repeatable or other.group in ("values", "identities", law.group)
+    return other.group in ("values", "identities", law.group)

@@ -8,7 +8,7 @@ from itertools import product
 
 import numpy as np
 
-from mathcheck.properties.inputs.cases import Case, Form, shape_of
+from mathcheck.properties.inputs.cases import Case, Form
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.precision import Array, is_real, widen
 
@@ -29,28 +29,30 @@ class Minimiser:
     ) -> None:
         self.case, self._fails, self._limits = case, fails, limits
         self._new_shape, self._budget, self._left = new_shape, budget, float(budget)
+        self._forms: Sequence[Form] = ()
         self._shapes = {self._shape(case)}
 
     def run(self, forms: Sequence[Form]) -> Case:
+        self._forms = forms
         for stage in (
             self._plain_layouts,
-            self.cut,
+            self._cut,
             self._plain_values,
-            self.cut,
+            self._cut,
             self._plain_values,
         ):
             self._left = self._budget
             stage()
-        self._left = self._budget
-        self._lower_rank(forms)
         return self.case
 
-    def cut(self) -> None:
+    def _cut(self) -> None:
+        self._lower_rank()
         self._shrink_together()
         for dim in sorted(self.case.sizes, key=lambda dim: dim in self.case.form.lengths):
             self._halve(dim)
             self.shorten(dim)
             self._drop_single(dim)
+        self._lower_rank()
 
     def shorten(self, dim: str) -> None:
         """Find a short stretch of a dimension that still fails, and then the shortest by bisection."""
@@ -76,7 +78,7 @@ class Minimiser:
         if self._left <= 0 or not self._limits.admits(case):
             return False
         shape = self._shape(case)
-        self._left -= 1 + case.size / 5000 + self._new_shape * (shape not in self._shapes)
+        self._left -= 1 + case.size / 3000 + self._new_shape * (shape not in self._shapes)
         self._shapes.add(shape)
         if self._fails(case):
             self.case = case
@@ -118,21 +120,11 @@ class Minimiser:
             if self.case.sizes[dim] > 1:
                 self._try(self.case.take(dim, np.delete(np.arange(self.case.sizes[dim]), index)))
 
-    def _lower_rank(self, forms: Sequence[Form]) -> None:
-        case = self.case
-        needed = [dim for dim in case.dims[0] if isinstance(dim, str) and case.sizes[dim] > 1]
-        for form in sorted(forms, key=lambda form: form.rank):
-            dims = [argument.dims for argument in form.arguments] + list(form.outputs)
-            fits = [
-                dim for dim in dims[0] if dim in needed
-            ] == needed and form.flat == case.form.flat
-            if form.rank < case.form.rank and fits:
-                arrays = (
-                    values.reshape(shape_of(each, case.sizes))
-                    for values, each in zip(case.arrays, dims, strict=False)
-                )
-                if self._try(Case(form, tuple(arrays), case.layouts)):
-                    return
+    def _lower_rank(self) -> None:
+        for form in sorted(self._forms, key=lambda form: form.rank):
+            lower = self.case.merged_into(form) if form.rank < self.case.form.rank else None
+            if lower and self._try(lower):
+                return
 
     def _plain_values(self) -> None:
         """Make ever smaller stretches of each array constant, as far as the failure allows."""
@@ -190,11 +182,9 @@ def _plain(stretch: Array) -> Iterator[float]:
         yield typical
         return
     if stretch.size == 1 or np.ptp(stretch) == 0:
-        yield from (
-            math.copysign(size, typical)
-            for size in (1, 10, 100, 1000)
-            if size < abs(typical) or size == 1
-        )
+        sizes = [size for size in (1, 10, 100, 1000) if size <= max(1, abs(typical))]
+        yield from sizes
+        yield from (-size for size in sizes if typical < 0)
     else:
         yield 1
     for digits in (1, 2, 3, 5) if stretch.size == 1 else (1, 5):

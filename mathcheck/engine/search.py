@@ -9,6 +9,7 @@ import numpy as np
 from mathcheck.engine.binding import Binding
 from mathcheck.engine.results import Sample
 from mathcheck.engine.target import Settings
+from mathcheck.properties.causes.evidence import LONG
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.draws import drawn
 from mathcheck.properties.inputs.probes import probes
@@ -28,8 +29,9 @@ Lead = tuple[Trial, Violation]
 class Findings:
     """What a search leaves for the diagnosis and the report."""
 
-    leads: dict[Law, list[Lead]] = field(default_factory=lambda: defaultdict(list))
+    leads: dict[Law, Lead] = field(default_factory=dict)
     """For each law that was the first broken on some input, the clearest and smallest of those."""
+    failing: dict[Law, list[Trial]] = field(default_factory=lambda: defaultdict(list))
     notes: dict[Law, Lead] = field(default_factory=dict)
     applied: set[Law] = field(default_factory=set)
     broken: set[Law] = field(default_factory=set)
@@ -107,21 +109,35 @@ def _record(
         # A side effect is a fault of its own, beside any wrong result.
         earlier = (each.law for each in violations[: violations.index(violation)])
         if violation.law in apart or all(law.group == "state" for law in earlier):
-            leads = findings.leads[violation.law]
-            leads.append((trial, violation))
-            leads.sort(key=lambda lead: (-lead[1].clarity, lead[0].case.size))
-            del leads[7:-1]  # The last is the longest or the faintest, and tells causes apart.
-    kept = sum(each.case.size for each in findings.passing)
-    if not violations and len(findings.passing) < 70 and kept + 4 * trial.case.size < 40000:
-        findings.passing.append(trial)
+            best = findings.leads.setdefault(violation.law, (trial, violation))
+            if (violation.clarity, -trial.case.size) > (best[1].clarity, -best[0].case.size):
+                findings.leads[violation.law] = trial, violation
+            _keep(trial, findings.failing[violation.law], most_short=12)
+    if not violations:
+        _keep(trial, findings.passing, most_short=70)
+
+
+def _keep(trial: Trial, evidence: list[Trial], most_short: int) -> None:
+    """Keep the first short trials as evidence, and one of each greater order of length."""
+    if trial.case.size < LONG:
+        wanted = len(evidence) < most_short
+    else:
+        longest = max((max(each.case.sizes.values(), default=1) for each in evidence), default=1)
+        wanted = (
+            max(trial.case.sizes.values(), default=1) > 1.9 * longest and trial.case.size < 150_000
+        )
+    if wanted:
+        evidence.append(trial)
 
 
 def _measure(findings: Findings, trial: Trial, with_gradients: bool) -> None:
     precision, ulp = trial.given.precision, 0.0
-    for claim in trial.value_claims:
-        # Below `underflow` a result may be flushed, which says nothing about accuracy.
-        unit = np.maximum(precision.spacing(claim.expected), precision.underflow)
-        errors = np.abs(claim.got - claim.expected) / unit
+    for claim, expected in zip(trial.value_claims, trial.expected, strict=True):
+        # An error is counted at the largest term: where terms cancel, none is small beside the result.
+        size = np.maximum(np.abs(claim.expected), expected.cancelled)
+        errors = np.abs(claim.got - claim.expected) / np.maximum(
+            precision.spacing(size), precision.underflow
+        )
         judged = errors if trial.is_ordinary else np.where(np.isfinite(claim.allowed), errors, 0)
         ulp = max(ulp, float(np.fmax.reduce(judged, axis=None, initial=0)))
     claims = trial.value_claims + (trial.gradient_claims if with_gradients else [])

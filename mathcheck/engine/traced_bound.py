@@ -126,16 +126,12 @@ class _Sampler:
 
     def expected(self) -> tuple[Expected, ...]:
         underflow = self.given.precision.underflow * _MARGIN
-        return tuple(
-            Expected(
-                exact,
-                np.asarray(
-                    _MARGIN * (moved + floor + self._delta * np.abs(exact) * is_real(exact))
-                    + underflow
-                ),
-            )
-            for exact, moved, floor in zip(self.exact, self._moved, self._floor, strict=True)
-        )
+        expected = []
+        for exact, moved, floor in zip(self.exact, self._moved, self._floor, strict=True):
+            rounding = self._delta * np.abs(exact) * is_real(exact)
+            allowed = np.asarray(_MARGIN * (moved + floor + rounding) + underflow)
+            expected.append(Expected(exact, allowed, cancelled=moved / self._delta))
+        return tuple(expected)
 
     def draw(self, count: int) -> None:
         if count and not self._count:

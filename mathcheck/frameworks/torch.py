@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -50,7 +49,7 @@ class Torch(NumPy):
             buffer = base
         # The whole buffer goes to the device, so that the gaps between the values go too.
         flat = buffer.ravel(order="K").view(values.dtype)
-        bfloat16 = values.dtype == ml_dtypes.bfloat16
+        bfloat16 = values.dtype.name == "bfloat16"
         tensor = (
             torch.from_numpy(flat.view(np.int16)).view(torch.bfloat16)
             if bfloat16
@@ -70,7 +69,10 @@ class Torch(NumPy):
             return np.asarray(values)
         if values.dtype == torch.bfloat16:
             return np.asarray(
-                values.detach().view(torch.int16).numpy(force=True).view(ml_dtypes.bfloat16)
+                values.detach()
+                .view(torch.int16)
+                .numpy(force=True)
+                .view(Precision.of("bfloat16").dtype)
             )
         return np.asarray(values.numpy(force=True))
 

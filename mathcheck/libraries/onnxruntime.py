@@ -10,6 +10,7 @@ from onnx import helper
 from mathcheck.libraries import audited
 
 _OPSET, _IR_VERSION = 23, 11
+_EPS = float(np.float32(1e-5))  # ONNX stores a float attribute in single precision.
 
 
 def _run(node: str, *arrays: Any, **attributes: Any) -> Any:
@@ -96,12 +97,12 @@ def mean(x: Any, axis: int) -> Any:
     return _reduce("ReduceMean", x, axis)
 
 
-@audited(axis=-1)
+@audited(axis=-1, eps=_EPS)
 def layer_norm(x: Any, weight: Any, bias: Any) -> Any:
     return _run("LayerNormalization", x, weight, bias)
 
 
-@audited(axis=-1, eps=1e-5)
+@audited(axis=-1, eps=_EPS)
 def rms_norm(x: Any, weight: Any) -> Any:
     return _run("RMSNormalization", x, weight)
 

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from rich import box
-from rich.table import Table
 from rich.text import Text
 
 from mathcheck.engine.results import Verdict
@@ -14,39 +12,37 @@ _LEGEND = (
     "Each cell: the verdict, the worst error in ULP, and notes: c a convention, d drift, o overflow "
     "past 1e4, t a tail, w a wider result. A dash: the library does not take that dtype."
 )
+_WIDTH = 14
 _LETTERS = {"convention": "c", "drift": "d", "overflow": "o", "tail": "t", "dtype": "w"}
 
 
-def table(cells: Sequence[tuple[str, str, Verdict]], libraries: Sequence[str]) -> Table:
-    """Each cell is the label of a row, a library and a verdict."""
-    rows: dict[tuple[str, str], dict[str, Verdict]] = {}
+def table(cells: Sequence[tuple[str, str, Verdict]], libraries: Sequence[str]) -> Text:
+    """Each cell is the label of an op, a library and a verdict."""
+    ops: dict[str, dict[str, dict[str, Verdict]]] = {}
     for label, library, verdict in cells:
-        rows.setdefault((label, verdict.dtype), {})[library] = verdict
-    result = Table(
-        box=box.SIMPLE_HEAD,
-        caption=_LEGEND,
-        caption_justify="left",
-        pad_edge=False,
-        padding=(0, 1, 0, 0),
+        ops.setdefault(label, {}).setdefault(verdict.dtype, {})[library] = verdict
+    lines = [_line("", [Text(library, "bold") for library in libraries])]
+    for label, rows in ops.items():
+        lines.append(Text(label, "bold"))
+        lines += [
+            _line(dtype, [_cell(row.get(name)) for name in libraries])
+            for dtype, row in rows.items()
+        ]
+    return Text("\n").join([*lines, Text(), Text(_LEGEND, "dim")])
+
+
+def _line(dtype: str, cells: Sequence[Text]) -> Text:
+    line = Text.assemble(
+        f"  {dtype:<10}", *(cell + " " * max(1, _WIDTH - len(cell)) for cell in cells)
     )
-    result.add_column("op", overflow="fold")
-    for title in ("dtype", *libraries):
-        result.add_column(title, no_wrap=True)
-    previous = None
-    for (label, dtype), verdicts in rows.items():
-        shown = [_cell(verdicts[name]) if name in verdicts else "" for name in libraries]
-        result.add_row(label if label != previous else "", dtype, *shown)
-        previous = label
-    return result
+    line.rstrip()
+    return line
 
 
-def _cell(verdict: Verdict) -> Text:
+def _cell(verdict: Verdict | None) -> Text:
+    if verdict is None:
+        return Text()
     if verdict.status != "passed":
         return Text("FAIL" if verdict.failures else "–", STYLES[verdict.status])
     letters = "".join(_LETTERS[kind] for kind in note_kinds(verdict))
-    error = (
-        f"{verdict.worst_ulp:.0e}".replace("e+0", "e").replace("e+", "e")
-        if verdict.worst_ulp >= 1000
-        else ulps(verdict.worst_ulp)
-    )
-    return Text.assemble(("ok", "green"), f" {error} {letters}".rstrip())
+    return Text.assemble(("ok", "green"), f" {ulps(verdict.worst_ulp)} {letters}")

@@ -64,17 +64,6 @@ def _quick_gelu(given: Given, x: Array) -> Array:
     return x * sigmoid(1.702 * x)
 
 
-@mistake(
-    "Differentiate the same form that the forward pass uses.",
-    of_gradient=True,
-    form=("exact", "tanh"),
-)
-def _other_gelu_gradient(given: Given, x: Array, g: Array, form: str) -> Array:
-    """The gradient is that of the {form} form, which the forward pass does not use."""
-    approximate = "none" if form == "exact" else form
-    return reference.vjp("gelu", x, cotangent=g, approximate=approximate)[0]
-
-
 @mistake("Use the product rule: gate + x · gate′.", of_gradient=True, op=("silu", "gelu"))
 def _constant_gate(given: Given, x: Array, g: Array, op: str) -> Array:
     """The gradient treats the gate as a constant."""
@@ -104,4 +93,4 @@ TANH = (_ratio_of_exponentials, _input_for_output)
 SOFTPLUS = _SOFTPLUSES
 LOG_SIGMOID = (*inside(lambda given, softplus, x: -softplus(-x), _SOFTPLUSES), _log_of_sigmoid)
 SILU = (*inside(lambda given, gate, x: x * gate(x), _GATES), _constant_gate)
-GELU = (_quick_gelu, _other_gelu_gradient, _constant_gate)
+GELU = (_quick_gelu, _constant_gate)

@@ -9,7 +9,7 @@ from mathcheck import reference
 from mathcheck.properties.bounds import Given
 from mathcheck.properties.causes.activations import sigmoid
 from mathcheck.properties.causes.evidence import SMALL_CONSTANTS, Cause, Evidence, inside, mistake
-from mathcheck.properties.causes.softmax import LOG_PROBABILITIES, log_softmax, softmax
+from mathcheck.properties.causes.softmax import LOG_PROBABILITIES, log_softmax
 from mathcheck.properties.causes.sums import SUM, Step
 from mathcheck.properties.laws.trial import Trial
 from mathcheck.properties.precision import Array, is_real
@@ -80,13 +80,6 @@ def _smoothing_over_others(given: Given, logits: Array, targets: Array) -> Array
     return np.asarray(_terms(smoothed, log_softmax(logits)).sum(-1))
 
 
-@mistake("Subtract the smoothed targets.", of_gradient=True)
-def _gradient_without_smoothing(given: Given, logits: Array, targets: Array, g: Array) -> Array:
-    """The gradient leaves out the label smoothing."""
-    hard = targets if is_real(targets) else targets[..., None] == np.arange(logits.shape[-1])
-    return np.asarray((softmax(logits) - hard) * g * np.expand_dims(given.kept, -1))
-
-
 def mishandled_ignored_rows(evidence: Evidence) -> Iterator[Cause]:
     if evidence.smallest.options["ignore_index"] is None:
         return
@@ -153,7 +146,6 @@ ON_LOGITS = (
     *_OF_TARGETS,
     *inside(_weighted, LOG_PROBABILITIES),
     _smoothing_over_others,
-    _gradient_without_smoothing,
 )
 ON_LABELS = (*ON_LOGITS, mishandled_ignored_rows)
 BINARY = (_log_of_certainty, *_GUARDS)

@@ -16,6 +16,9 @@ from mathcheck.properties.laws.law import Law
 from mathcheck.properties.laws.trial import Trial
 from mathcheck.properties.precision import Array, is_real
 
+LONG = 1000
+"""Of the trials with this many elements only a few are kept, so each of them counts."""
+
 Prediction = Callable[[Trial], Any]
 """What a function with some fault would return: its result, or a gradient or a tuple of them."""
 
@@ -80,7 +83,14 @@ class Evidence:
             return 0.0
         # A few misses are allowed: a real kernel rounds otherwise than the formula near underflow.
         fit = 1.0
-        for trials, needed in ((self.near_misses, 0.85), (self.failing, 0.7), (self.passing, 0.93)):
+        short = [trial for trial in self.passing if trial.case.size < LONG]
+        long = [trial for trial in self.passing if trial.case.size >= LONG]
+        for trials, needed in (
+            (self.near_misses, 0.85),
+            (short, 0.93),
+            (self.failing, 0.7),
+            (long, 1),
+        ):
             misses = (trial for trial in trials if not self.explains(predict, trial))
             missed = len(list(islice(misses, int((1 - needed) * len(trials)) + 1))) / max(
                 len(trials), 1
@@ -222,6 +232,7 @@ SMALL_CONSTANTS = (
 
 
 def blocks(x: Array, size: int) -> list[Array]:
+    _afford(x.shape[-1] <= 1200 * size)
     return [x[..., start : start + size] for start in range(0, x.shape[-1], size)]
 
 
@@ -229,7 +240,14 @@ def padded(x: Array, block: int) -> Array:
     """The rows filled up with zeros to a multiple of `block`, or with 0 to a power of two."""
     n = x.shape[-1]
     extra = -n % block if block else (1 << (n - 1).bit_length()) - n
+    _afford(x.size // n * extra <= 2 * x.size + 100_000)
     return np.concatenate([x, np.zeros((*x.shape[:-1], extra), x.dtype)], -1)
+
+
+def _afford(affordable: bool) -> None:
+    """Drop a formula that would take long on this input. No cause is better than a late one."""
+    if not affordable:
+        raise ValueError("too costly to try")
 
 
 def _axis_last(trial: Trial, values: Array) -> Array:

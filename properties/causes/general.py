@@ -2,20 +2,19 @@
 
 import math
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import product
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
 
-from mathcheck.properties.bounds import Axis
 from mathcheck.properties.causes.evidence import Cause, Diagnosis, Evidence
 from mathcheck.properties.causes.signs import CERTAIN_SIGNS, LIKELY_SIGNS, OF_SHAPE
 from mathcheck.properties.laws import universal
 from mathcheck.properties.laws.trial import Trial, matching
-from mathcheck.properties.precision import DTYPES, Array, Precision, is_real, widen
+from mathcheck.properties.precision import DTYPES, Array, Precision, is_real
 
 _CLIPS = (3, 4, 5, 6, 8, 9, 10, 12, 15, 16, 20, 25, 30, 40, 50, 60, 80, 87, 88, 100, 500, 700, 1000)
 
@@ -40,44 +39,52 @@ def diagnose(evidence: Evidence, own: Sequence[Diagnosis]) -> Cause | None:
 
 def other_convention(evidence: Evidence) -> Iterator[Cause]:
     """Another axis, or other options, under which every result is right."""
-    smallest = evidence.smallest
-    if evidence.of_gradient:
+    smallest, right_under = evidence.smallest, partial(_right_under, evidence.of_gradient)
+    trials = [smallest, *evidence.failing, *evidence.near_misses, *evidence.passing]
+    settings = dict(evidence.options)
+    if evidence.axes and not evidence.of_gradient:
+        settings = {"axis": list(dict.fromkeys([*evidence.axes, None])), **settings}
+    choices = [[(), *(((name, value),) for value in values)] for name, values in settings.items()]
+    changes = sorted((dict(chain(*parts)) for parts in product(*choices)), key=len)
+    if len(changes) == 1:
         return
-    trials = [smallest, *evidence.failing, *evidence.passing]
-    axes = [
-        {},
-        *({"axis": axis} for axis in dict.fromkeys([*evidence.axes, None]) if evidence.axes),
-    ]
-    choices = [
-        [{}, *({option: value} for value in values if value != smallest.options[option])]
-        for option, values in evidence.options.items()
-    ]
-    changes = [
-        {k: v for part in parts for k, v in part.items()} for parts in product(axes, *choices)
-    ]
-    for change in sorted(changes, key=len)[1:]:
-        if all(_right_under(trial, **change) for trial in trials) and not _right_under(smallest):
-            yield _convention(change, whole_is_fine=None in evidence.axes)
+    for change in changes[1:] if not right_under(smallest, {}) else ():
+        if all(right_under(trial, change) for trial in trials):
+            yield _convention(change, evidence)
 
 
-def _right_under(trial: Trial, **change: Any) -> bool:
-    axis: Axis = change.pop("axis", trial.axis)
-    given = replace(trial.given, axis=axis, options={**trial.options, **change})
+def _right_under(of_gradient: bool, trial: Trial, change: Mapping[str, Any]) -> bool:
+    options = {name: change.get(name, value) for name, value in trial.options.items()}
+    given, oracle = (
+        replace(trial.given, axis=change.get("axis", trial.axis), options=options),
+        trial.subject.oracle,
+    )
     try:
-        (expected,) = trial.subject.oracle.values(given)
+        expected = (
+            oracle.gradients(given, trial.cotangents) if of_gradient else oracle.values(given)
+        )
     except (ValueError, TypeError):
         return False
-    got = trial.results[0]
-    return got.shape == expected.exact.shape and matching(got, expected, given.precision).holds
+    return all(
+        got.shape == each.exact.shape
+        and matching(got, each, given.precision).holds
+        and (not trial.is_ordinary or (each.judged | ~np.isfinite(got)).all())
+        for got, each in zip(
+            trial.gradients if of_gradient else trial.results, expected, strict=False
+        )
+    )
 
 
-def _convention(change: dict[str, Any], whole_is_fine: bool) -> Cause:
-    if change == {"axis": None} and not whole_is_fine:
+def _convention(change: dict[str, Any], evidence: Evidence) -> Cause:
+    if change == {"axis": None} and None not in evidence.axes:
         return Cause(
             "It works on the whole array at once, which mixes the samples.",
             "Take every maximum and sum along the axis, with keepdims=True.",
         )
     settings = ", ".join(f"{name}={value!r}" for name, value in change.items())
+    if evidence.of_gradient:
+        fix = "Differentiate the same formula that the forward pass uses."
+        return Cause(f"The gradient is that of {settings}, but the result is not.", fix)
     options = {name: value for name, value in change.items() if name != "axis"}
     keywords = [f"options={options!r}"] if options else []
     flags = [f"--option {name}={value}" for name, value in options.items()]
@@ -157,14 +164,14 @@ def narrower_arithmetic(evidence: Evidence) -> Iterator[Cause]:
 
         def on_rounded(trial: Trial, narrow: Precision = narrow) -> tuple[Array, ...]:
             return _truth(
-                evidence, trial, [widen(narrow.round(a)) if is_real(a) else a for a in trial.args]
+                evidence, trial, [narrow.nearest(a) if is_real(a) else a for a in trial.args]
             )
 
         results = np.concatenate(
             [claim.got.ravel() for trial in trials for claim in evidence.claims(trial)]
         )
         results = results[np.isfinite(results)]
-        if np.unique(results).size > 8 and (widen(narrow.round(results)) == results).all():
+        if np.unique(results).size > 8 and (narrow.nearest(results) == results).all():
             if all(_right_in(narrow, evidence, trial) for trial in trials):
                 yield Cause(f"It computes in {narrow.name}, although its input is {own.name}.", fix)
         else:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mathcheck.properties.causes.evidence import Cause, Evidence
+from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.laws import universal
 from mathcheck.properties.laws.law import Broken
 from mathcheck.properties.laws.trial import Trial
@@ -48,7 +49,7 @@ def memory_layout(evidence: Evidence) -> Iterator[Cause]:
         for name, layout in zip(case.names, case.layouts, strict=True)
         if layout != "contiguous"
     ]
-    if odd:
+    if odd and not evidence.fails(Case.plain(case.form, case.arrays)):
         yield Cause(
             f"It takes {' and '.join(odd)} to be contiguous: a contiguous copy gives the right result.",
             "Use the strides or make a contiguous copy first, or declare Limits(contiguous=True).",
@@ -147,6 +148,17 @@ def past_a_block(evidence: Evidence) -> Iterator[Cause]:
             )
 
 
+def higher_rank(evidence: Evidence) -> Iterator[Cause]:
+    """The minimiser lowers the rank as far as it can."""
+    ranks = [trial.case.form.rank for trial in (evidence.smallest, *evidence.failing)]
+    matrices_pass = sum(trial.case.form.rank == 2 for trial in evidence.passing) > 20
+    if min(ranks) > 2 and matrices_pass and evidence.smallest.case.size <= 64:
+        yield Cause(
+            f"It is right on matrices, and mixes up the axes from rank {min(ranks)}.",
+            "Check each reshape and transpose, or declare Limits(ranks=...).",
+        )
+
+
 def at_length(dim: str, length: int) -> str:
     return f"length {length:,}" if dim == "length" else f"{dim} = {length:,}"
 
@@ -165,4 +177,11 @@ def was_right_before(trial: Trial) -> bool:
 
 CERTAIN_SIGNS = (side_effect, memory_layout, refused_length)
 OF_SHAPE = (kept_axis,)
-LIKELY_SIGNS = (unguarded_mask, kink_at_zero, cancellation_near_zero, out_of_range, past_a_block)
+LIKELY_SIGNS = (
+    unguarded_mask,
+    kink_at_zero,
+    cancellation_near_zero,
+    out_of_range,
+    past_a_block,
+    higher_rank,
+)

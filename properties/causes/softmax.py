@@ -30,7 +30,10 @@ def _top(x: Array) -> Array:
 
 
 def _shifted_by(shift: Array, x: Array) -> Normaliser:
-    return shift, np.exp(x - shift).sum(-1, keepdims=True)
+    """The sum is sound in any dtype, so that a formula is wrong only in the way that it names."""
+    return shift, np.exp(x - shift).sum(
+        -1, keepdims=True, dtype=np.promote_types(np.float32, x.dtype)
+    )
 
 
 def softmax(x: Array) -> Array:
@@ -83,7 +86,7 @@ def _first_block_maximum(given: Given, x: Array, block: int) -> Normaliser:
 def _logsumexp_at_once(given: Given, x: Array) -> Normaliser:
     """It adds the maximum to the log of the sum before subtracting, which rounds the log away."""
     shift, total = _shifted_by(_top(x), x)
-    return shift + np.log(total), np.ones_like(total)
+    return (shift + np.log(total)).astype(x.dtype), np.ones_like(total)
 
 
 @mistake("Drop it: after subtracting the maximum, the sum is at least 1.", eps=SMALL_CONSTANTS[:11])
@@ -177,7 +180,7 @@ def _without_keepdims(given: Given, x: Array) -> Array:
 @mistake("Normalise over the whole row.", block=BLOCKS)
 def _each_block_alone(given: Given, x: Array, block: int) -> Array:
     """It normalises each block of {block:,} on its own."""
-    return np.concatenate([softmax(part) for part in blocks(x, block)[:600]], -1)
+    return np.concatenate([softmax(part) for part in blocks(x, block)], -1)
 
 
 @mistake("Apply it once.")
@@ -192,7 +195,8 @@ _FROM_LOGITS = "Compute x − max − log Σ exp(x − max), without forming the
 @mistake(_FROM_LOGITS, in_dtype=True, flushes=(False, True))
 def _log_of_softmax(given: Given, x: Array, flushes: bool) -> Array:
     """It takes the logarithm of probabilities, which underflow to 0."""
-    return np.asarray(np.log(softmax(x) * (softmax(x) >= flushes * given.precision.tiny)))
+    probabilities = softmax(x).astype(x.dtype)
+    return np.asarray(np.log(probabilities * (probabilities >= flushes * given.precision.tiny)))
 
 
 @mistake(_FROM_LOGITS, eps=SMALL_CONSTANTS, guard=(np.add, np.maximum))

@@ -151,7 +151,7 @@ def one_pass_variance(evidence: Evidence) -> Iterator[Cause]:
     spread = mean * (1 + np.cos(2.0 * np.arange(x.size)).reshape(x.shape) / 2)
     if (
         (np.abs(mean) > 8 * std).any()
-        and x.size > 1
+        and 1 < x.size <= 16
         and not any(map(evidence.fails_with, (x - mean, spread)))
     ):
         yield Cause(

@@ -1,12 +1,14 @@
 """The signature of attention, and queries and keys whose scores follow a regime."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from mathcheck.properties.bounds import Axis
-from mathcheck.properties.inputs.cases import Argument, Domain, Draw, Form, Stress
+from mathcheck.properties.inputs.cases import EVERY_REGIME, Argument, Domain, Draw, Form, Stress
 from mathcheck.properties.inputs.domains import Real
 from mathcheck.properties.inputs.regimes import MASKS, PLAIN, Regime
 from mathcheck.properties.inputs.signatures import Options
@@ -15,8 +17,7 @@ from mathcheck.properties.precision import Array
 _OFFSET_GAIN = 40
 """A score is a product, so it goes further than an input: offsets reach 4e5."""
 
-# The fifth cotangent is the small one. Large values times a large one overflow in sound kernels.
-_VALUES = (PLAIN, PLAIN, Regime(offset=5), Regime(scale=10), Regime(offset=1e3), PLAIN, PLAIN)
+_VALUES = (PLAIN, Regime(offset=5), Regime(scale=10), Regime(offset=5e3), Regime("sparse"))
 
 
 @dataclass(frozen=True)
@@ -27,23 +28,30 @@ class _Scored(Real):
     keys: bool = False
 
     def make(self, draw: Draw) -> Array:
-        *heads, length, dim = draw.shape
-        if draw.variant % 5 == 4:  # The regime in every channel instead.
-            return self.confined(_per_head(draw, length * dim).values(), draw).reshape(-1, dim)
+        length, dim = draw.shape[-2:]
+        heads = _per_head(draw, length * dim).by_regime(partial(self._heads, draw))
+        return self.confined(heads, draw).reshape(-1, dim)
+
+    def _heads(self, draw: Draw, regime: Regime, count: int) -> Array:
+        length, dim = draw.shape[-2:]
+        if regime.pattern == "normal" and not (
+            regime.offset and (draw.revealing or draw.variant % 2)
+        ):
+            return regime.rows(
+                draw.rng, count, length * dim
+            )  # The regime in every channel instead.
+        scores = replace(regime, offset=regime.offset * _OFFSET_GAIN)
         scale = abs(self.scale or dim**-0.5)
-        regimes = [replace(each, offset=each.offset * _OFFSET_GAIN) for each in draw.regimes]
-        each_head = replace(_per_head(draw, length), regimes=regimes)
-        first = each_head.by_regime(
-            lambda regime, rows: np.sqrt(
-                np.full((rows, 1), abs(regime.offset) + abs(regime.scale) + 1) / scale
-            )
-        )
-        values = draw.rng.standard_normal((np.prod(heads), length, dim))
-        if self.keys:
-            values[..., 0] = each_head.values() / (first * scale)
+        query = math.sqrt((abs(scores.offset) + abs(scores.scale) + 1) / scale)
+        values = draw.rng.standard_normal((count, length, dim))
+        if (
+            self.keys
+        ):  # The other channels add noise to the scores, but leave constant ones nearly flat.
+            values *= 0.05 if regime.pattern == "constant" else 1
+            values[..., 0] = scores.rows(draw.rng, count, length) / (query * scale)
         else:
-            values[..., 0] = first * draw.rng.uniform(0.8, 1, first.shape)
-        return self.confined(values, draw).reshape(-1, dim)
+            values[..., 0] = query * draw.rng.uniform(0.8, 1, (count, length))
+        return values.reshape(count, -1)
 
 
 def _per_head(draw: Draw, n: int) -> Draw:
@@ -53,7 +61,12 @@ def _per_head(draw: Draw, n: int) -> Draw:
 @dataclass(frozen=True)
 class _Values(Real):
     def make(self, draw: Draw) -> Array:
-        return super().make(replace(draw, regimes=[_VALUES[draw.variant % len(_VALUES)]]))
+        # Every other head has plain values, since nearly equal ones hide wrong weights.
+        heads = replace(
+            _per_head(draw, math.prod(draw.shape[-2:])),
+            regimes=[PLAIN, _VALUES[draw.variant % len(_VALUES)]],
+        )
+        return super().make(heads).reshape(-1, draw.n)
 
 
 @dataclass(frozen=True)
@@ -64,12 +77,12 @@ class _KeepMask(Domain):
 
     def make(self, draw: Draw) -> Array:
         masks = list(MASKS.values())
-        if draw.variant % 2:
+        if draw.variant % 2 and not draw.revealing:
             masked = masks[draw.variant // 2 % len(masks)](draw.rng, 1, draw.n).repeat(draw.rows, 0)
         else:
             masked = np.empty((draw.rows, draw.n), bool)
-            for first, mask in enumerate(masks[1:]):
-                rows = masked[first :: len(masks) - 1]
+            for first, mask in enumerate([*masks[1:], masks[0]]):
+                rows = masked[first :: len(masks)]
                 rows[...] = mask(draw.rng, *rows.shape)
         return ~masked | np.eye(draw.n, dtype=bool) if self.causal else ~masked
 
@@ -96,13 +109,14 @@ class Attention:
         )
         both = tuple(dict.fromkeys((queries, keys)))
         stresses = [
-            Stress((keys,), (1, 2, 16, 17, 33, 64, 65), 13),
+            Stress((keys,), (1, 2, 16, 17, 33, 64, 65), EVERY_REGIME),
             Stress(both, (128, 131), 6),
-            Stress(both, (321,), 4),
-            Stress(("dim",), (1, 8, 24, 32, 64, 80, 128), 13),
+            Stress(both, (321,), 5),
+            Stress((keys,), (140,), 3, variants=12),
+            Stress(("dim",), (1, 8, 24, 32, 64, 80, 128), EVERY_REGIME),
         ]
         if not causal:
-            stresses += [Stress((keys,), (100, 129, 256, 257, 530), 13)]
+            stresses += [Stress((keys,), (100, 129, 256, 257, 530), EVERY_REGIME)]
             stresses += [Stress((queries,), (1, 33, 64, 129, 300), 6)]
         usual = {"batch": 2, "heads": 3, queries: 5, keys: 7, "dim": 16}
         round_sizes = {"batch": 1, "heads": 2, queries: 128, keys: 128, "dim": 64}

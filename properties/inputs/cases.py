@@ -10,13 +10,15 @@ import numpy as np
 from numpy.random import Generator
 
 from mathcheck.properties.bounds import Axis
-from mathcheck.properties.inputs.regimes import Regime
+from mathcheck.properties.inputs.regimes import KEY_REGIMES, Regime
 from mathcheck.properties.precision import Array, Precision, is_real
 
 Dims = tuple[str | int, ...]
 """A shape, as names of dimensions and fixed sizes."""
 
 Sizes = Mapping[str, int]
+
+EVERY_REGIME = len(KEY_REGIMES)
 
 
 def shape_of(dims: Dims, sizes: Sizes) -> tuple[int, ...]:
@@ -35,6 +37,7 @@ class Draw:
     rng: Generator
     regimes: Sequence[Regime]
     variant: int
+    revealing: bool
     shape: tuple[int, ...]
     n: int
     sizes: Sizes
@@ -93,6 +96,8 @@ class Stress:
     dims: tuple[str, ...]
     lengths: tuple[int, ...]
     regimes: int
+    variants: int = 1
+    """With how many of the lesser choices, such as the kind of mask, to repeat each."""
 
 
 @dataclass(frozen=True)
@@ -192,6 +197,23 @@ class Case:
                 values = self._mended(position, values.take(kept, axis))
             arrays.append(values)
         return replace(self, arrays=tuple(arrays))
+
+    def merged_into(self, form: Form) -> "Case | None":
+        """The same values in a form of lower rank, with the axes on each side of the op's merged."""
+        (length, *_), dims, shape = form.lengths, form.arguments[0].dims, self.args[0].shape
+        at, to = self.dims[0].index(length), dims.index(length)
+        sizes = dict.fromkeys(form.usual, 1) | {length: shape[at]}
+        for side, names in ((shape[:at], dims[:to]), (shape[at + 1 :], dims[to + 1 :])):
+            if names or form.flat:
+                sizes[str(names[0]) if names else length] *= math.prod(side)
+        every = [argument.dims for argument in form.arguments] + list(form.outputs)
+        if form.flat != self.form.flat or form.elements(sizes) != self.args[0].size:
+            return None
+        arrays = (
+            values.reshape(shape_of(each, sizes))
+            for values, each in zip(self.arrays, every, strict=False)
+        )
+        return Case(form, tuple(arrays), self.layouts)
 
     def _mended(self, position: int, values: Array) -> Array:
         if position < len(self.args) and is_real(values):

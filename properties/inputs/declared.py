@@ -9,7 +9,16 @@ import numpy as np
 
 from mathcheck.properties.bounds import Axis
 from mathcheck.properties.inputs import domains
-from mathcheck.properties.inputs.cases import Argument, Dims, Domain, Draw, Form, Sizes, Stress
+from mathcheck.properties.inputs.cases import (
+    EVERY_REGIME,
+    Argument,
+    Dims,
+    Domain,
+    Draw,
+    Form,
+    Sizes,
+    Stress,
+)
 from mathcheck.properties.inputs.signatures import Options
 from mathcheck.properties.precision import Array, is_real
 
@@ -21,7 +30,7 @@ _NUMBER = r"[-+]?(?:\d+(?:\.\d+)?|\.\d+|inf)(?:e[-+]?\d+)?"
 _DOMAINS = '"positive", "0..1", "distribution", "distribution n", "labels n" or "bool"'
 _PRIMES = (7, 3, 5, 11, 13, 17, 19, 23)
 _LADDER = (
-    ((1, 2, 16, 33, 64, 65, 129, 257, 513, 1025), 13),
+    ((1, 2, 16, 33, 64, 65, 129, 257, 513, 1025), EVERY_REGIME),
     ((4097,), 5),
     ((70001,), 2),
 )
@@ -143,7 +152,7 @@ class Declared:
         ]
         side = next((n for n in (64, 32, 16, 8) if n ** max(len(dims), 1) <= 2**18), 4)
         if len(dims) > 1:
-            stresses.append(Stress(dims, (side, side + 3), 13))
+            stresses.append(Stress(dims, (side, side + 3), EVERY_REGIME))
         round_sizes = dict.fromkeys(dims, side)
         return Form(
             self.arguments, self.outputs, None, self.usual, round_sizes, dims, None, tuple(stresses)

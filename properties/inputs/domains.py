@@ -87,7 +87,7 @@ class Parameter(Domain):
 
     def make(self, draw: Draw) -> Array:
         kinds = (Regime(scale=0.3, offset=self.centre), Regime(), Regime("sparse", 8))
-        return kinds[draw.variant % len(kinds)].rows(draw.rng, draw.rows, draw.n)
+        return kinds[draw.variant % (len(kinds) - draw.revealing)].rows(draw.rng, draw.rows, draw.n)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ _ALONE = (
     Regime(offset=-300),
 )
 """For one argument at a time, while the others are ordinary."""
-_SPARING_LENGTHS = {1, 2, 33, 64, 131, 257, 321, 1025, 4097, 8193, 70001}
+_SPARING_LENGTHS = {1, 2, 33, 64, 131, 140, 257, 321, 1025, 4097, 8193, 70001}
 
 
 def probes(forms: Sequence[Form], layouts: Sequence[str], sparing: bool) -> list[Recipe]:
@@ -32,7 +32,7 @@ def probes(forms: Sequence[Form], layouts: Sequence[str], sparing: bool) -> list
         for stress in form.stresses if form in main else _brief(form, sparing):
             lengths = [n for n in stress.lengths if not sparing or n in _SPARING_LENGTHS]
             for length in lengths:
-                recipes += _stressed(form, stress, length, next(turn))
+                recipes += [*_stressed(form, stress, length, next(turn))] * stress.variants
     return [replace(recipe, variant=variant) for variant, recipe in enumerate(recipes)]
 
 
@@ -47,7 +47,13 @@ def _values(forms: Sequence[Form]) -> Iterator[Recipe]:
         long_rows = {**form.usual, dim: 1025}
         yield from _crossed(form, long_rows, DENSE_REGIMES, rows=len(KEY_REGIMES))
         spikes = dict.fromkeys([dim, form.batch or dim], 131)
-        yield Recipe(form, {**form.usual, **spikes}, (Regime("spike in turn", 30),), along=dim)
+        yield Recipe(
+            form,
+            {**form.usual, **spikes},
+            (Regime("spike in turn", 30),),
+            along=dim,
+            revealing=True,
+        )
 
 
 def _layouts(forms: Sequence[Form], layouts: Sequence[str]) -> Iterator[Recipe]:
@@ -88,20 +94,20 @@ def _stressed(form: Form, stress: Stress, length: int, turn: int) -> Iterator[Re
     sizes = {**others, **dict.fromkeys(stress.dims, length)}
     regimes = KEY_REGIMES[: stress.regimes]
     if form.batch in stress.dims:
-        yield Recipe(form, sizes, regimes)
+        yield Recipe(form, sizes, regimes, revealing=True)
         return
     if not form.batch and len(regimes) > 5:  # One case each: take them in turn over the lengths.
         regimes = tuple(regimes[(3 * turn + i) % len(regimes)] for i in range(3))
     for recipe in _crossed(form, sizes, regimes):
-        yield replace(recipe, along=stress.dims[0])
+        yield replace(recipe, along=stress.dims[0], revealing=stress.variants == 1)
 
 
 def _crossed(form: Form, sizes: Sizes, regimes: Sequence[Regime], rows: int = 0) -> list[Recipe]:
     """The regimes in the rows of one case where rows are independent, or else in a case each."""
     if not form.batch:
-        return [Recipe(form, sizes, (regime,)) for regime in regimes]
+        return [Recipe(form, sizes, (regime,), revealing=True) for regime in regimes]
     beside = math.prod(
         n for dim, n in sizes.items() if dim.startswith("batch") and dim != form.batch
     )
     batch = -(-max(rows, len(regimes)) // beside)
-    return [Recipe(form, {**sizes, form.batch: batch}, tuple(regimes))]
+    return [Recipe(form, {**sizes, form.batch: batch}, tuple(regimes), revealing=True)]

@@ -14,8 +14,8 @@ from mathcheck.properties.inputs.regimes import PLAIN, Regime
 from mathcheck.properties.precision import Array, Precision, is_real, widen
 
 _COTANGENTS = (
+    Regime(scale=0.7, offset=1),
     PLAIN,
-    Regime(scale=0.3, offset=1),
     Regime("sparse", 3),
     Regime(scale=0, offset=1),
     Regime(scale=1e-3),
@@ -26,7 +26,7 @@ _COTANGENTS = (
 
 class _Cotangent(Domain):
     def make(self, draw: Draw) -> Array:
-        regime = _COTANGENTS[draw.variant % len(_COTANGENTS)]
+        regime = _COTANGENTS[0 if draw.revealing else draw.variant % len(_COTANGENTS)]
         # Sound kernels multiply a cotangent by a weight before they divide by anything.
         regime = replace(regime, scale=min(regime.scale, draw.precision.max**0.3))
         return regime.rows(draw.rng, draw.rows, draw.n)
@@ -38,7 +38,8 @@ class Recipe:
 
     Rows take `regimes` in turn, and run `along` a dimension where the argument leaves that open.
     With a `focus`, only that argument takes the regimes. `layouts` repeat over the arrays.
-    `variant` rotates the lesser choices: kinds of weight, target, label, mask and cotangent.
+    `variant` rotates the lesser choices: kinds of weight, target, label, mask and cotangent. A
+    `revealing` recipe leaves out those that can hide a fault, such as weights of 0.
     """
 
     form: Form
@@ -48,6 +49,7 @@ class Recipe:
     along: str | None = None
     focus: int | None = None
     variant: int = 0
+    revealing: bool = False
     seed: int = 0
 
     def build(self, precision: Precision, cotangents: bool = False) -> Case:
@@ -62,7 +64,17 @@ class Recipe:
             shape, axis = shape_of(argument.dims, self.sizes), self._axis(argument)
             regimes = self.regimes if self.focus in (None, position) else (PLAIN,)
             n = shape[axis] if shape else 1
-            draw = Draw(rng, regimes, self.variant, shape, n, self.sizes, precision, matrices)
+            draw = Draw(
+                rng,
+                regimes,
+                self.variant,
+                self.revealing,
+                shape,
+                n,
+                self.sizes,
+                precision,
+                matrices,
+            )
             matrix = argument.domain.make(draw)
             if layouts[position] == "broadcast":
                 matrix = _repeating(matrix, argument, self.variant)

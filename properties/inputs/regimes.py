@@ -20,12 +20,12 @@ _LANDMARKS = np.array(
 Pattern = Callable[[Generator, int, int], Array]
 
 
-def _spike(position: Callable[[Generator, int, int], Array | int]) -> Pattern:
+def _spike(position: Callable[[Generator, int, int], Array | int], lowest: float = 0.7) -> Pattern:
     """One element outweighs the rest of its row together, so that losing it shows."""
 
     def pattern(rng: Generator, rows: int, n: int) -> Array:
         values = rng.random((rows, n)) * (0.1 / n)
-        values[np.arange(rows), position(rng, rows, n)] = rng.uniform(0.7, 1, rows)
+        values[np.arange(rows), position(rng, rows, n)] = rng.uniform(lowest, 1, rows)
         return values
 
     return pattern
@@ -53,12 +53,13 @@ PATTERNS: dict[str, Pattern] = {
     "rising": _ramp,
     "falling": lambda rng, rows, n: 1 - _ramp(rng, rows, n),
     "across": lambda rng, rows, n: 2 * _ramp(rng, rows, n) - 1,
+    "step": lambda rng, rows, n: np.sign(n - 1 - 2 * np.arange(n)) * _signs(rng, rows, 1),
     "wide": lambda rng, rows, n: _signs(rng, rows, n) * np.exp(-28 * rng.random((rows, n))),
     "landmarks": lambda rng, rows, n: _signs(rng, rows, n) * rng.choice(_LANDMARKS, (rows, n)),
     "spike first": _spike(lambda rng, rows, n: 0),
     "spike last": _spike(lambda rng, rows, n: n - 1),
     "spike on an edge": _spike(_block_edge),
-    "spike in turn": _spike(lambda rng, rows, n: np.arange(rows) % n),
+    "spike in turn": _spike(lambda rng, rows, n: np.arange(rows) % n, lowest=0.1),
 }
 
 
@@ -109,12 +110,14 @@ KEY_REGIMES = (
     Regime("constant"),
     Regime(offset=-1e3, mask="head"),
     Regime("rising", 10),
+    Regime("spike last", 1100, offset=-200),
     PLAIN,
     Regime(offset=-30),
     Regime("spike on an edge", 400),
     Regime(offset=9990, mask="tail", fill="large"),
     Regime("spike first", 30),
     Regime("positive", 1e-2),
+    Regime("step", 700),
     Regime("falling", 200, mask="middle"),
     Regime(scale=3, offset=-9990),
     Regime(offset=300, mask="head", fill="lowest"),

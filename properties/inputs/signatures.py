@@ -5,21 +5,23 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from mathcheck.properties.bounds import Axis
-from mathcheck.properties.inputs.cases import Argument, Dims, Domain, Form, Stress
+from mathcheck.properties.inputs.cases import EVERY_REGIME, Argument, Dims, Domain, Form, Stress
 
 Options = Mapping[str, Any]
 
 _BATCHES = {"batch": 3, "batch2": 2, "batch3": 4}
 
 _ROW_STRESSES = (
-    Stress(("length",), (1, 2, 3, 4, 5, 8, 15, 16, 17, 31, 32, 33, 63, 64, 65, 100), 13),
-    Stress(("length",), (127, 128, 129, 255, 256, 257, 384, 511, 513, 768, 1023, 1025), 13),
+    Stress(("length",), (1, 2, 3, 4, 5, 8, 15, 16, 17, 31, 32, 33, 63, 64, 65, 100), EVERY_REGIME),
+    Stress(
+        ("length",), (127, 128, 129, 255, 256, 257, 384, 511, 513, 768, 1023, 1025), EVERY_REGIME
+    ),
     Stress(("length",), (2048, 2049, 4095, 4096, 8193), 5),
     Stress(("length",), (4097,), 9),
     Stress(("length",), (16385, 32769), 2),
     Stress(("length",), (65536, 131075), 1),
-    Stress(("length",), (70001,), 4),
-    Stress(("batch",), (1, 2, 8, 33, 64, 129, 257, 1025), 13),
+    Stress(("length",), (70001,), 5),
+    Stress(("batch",), (1, 2, 8, 33, 64, 129, 257, 1025), EVERY_REGIME),
     Stress(("batch",), (70001,), 5),
 )
 

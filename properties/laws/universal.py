@@ -69,18 +69,10 @@ def leaves_results_unchanged(f: Trial, *args: Array) -> None:
 @law(group="state", every=8, largest=20000)
 def is_repeatable(f: Trial, *args: Array) -> Iterator[Claim]:
     """A result depends on the arguments alone."""
-    other = _on_other_values(f).called()
+    for position, name in enumerate(f.case.names[: len(args)]):
+        if _is_stale(f, position):
+            raise Broken(f"the next call, with other values for {name}, gave the same result")
     again = Trial(f.subject, f.case).called()
-    stale = all(map(_identical, other.results, f.results))
-    # A function that always gives 0, say, is wrong but keeps no state.
-    telling = f.is_ordinary and all(f.value_claims) and bool((f.results[0] % 1 > 0).any())
-    if (
-        stale
-        and telling
-        and f.subject.oracle.accepts(other.given)
-        and max(claim.share for claim in other.value_claims) > MARGIN
-    ):
-        raise Broken("the next call, on other values, gave the same result")
     # Parallel sums may add in another order each time, so only the bound is asked for.
     for first, second, expected in zip(f.results, again.results, f.expected, strict=True):
         if not _identical(first, second) and not all(f.value_claims + again.value_claims):
@@ -205,12 +197,26 @@ def _identical(first: Array, second: Array) -> bool:
     return first.shape == second.shape and first.tobytes() == second.tobytes()
 
 
-def _on_other_values(f: Trial) -> Trial:
-    """The trial with other valid values, of the same shape, for the first argument."""
-    moved, domain = np.roll(f.args[0], 1), f.case.form.arguments[0].domain
+def _on_other_values(f: Trial, position: int = 0) -> Trial:
+    """The trial with other valid values, of the same shape, for one argument."""
+    moved, domain = np.roll(f.args[position], 1), f.case.form.arguments[position].domain
     if isinstance(domain, Real) and domain.holds_anything:
         moved = 1 - np.abs(moved) / 2
-    return f.on(*f.case.with_array(0, moved).args)
+    return f.on(*f.case.with_array(position, moved).args)
+
+
+def _is_stale(f: Trial, position: int) -> bool:
+    """Whether a right result comes back unchanged for other values, on which it is plainly wrong."""
+    other = _on_other_values(f, position).called()
+    if not all(map(_identical, other.results, f.results)) or not f.subject.oracle.accepts(
+        other.given
+    ):
+        return False
+    # A function that always gives 0, or that ignores an argument, can be right on a plain input.
+    values = f.args[position]
+    telling = (f.results[0] % 1 > 0).any() and (not position or (values != values.flat[0]).any())
+    right = f.is_ordinary and all(f.value_claims)
+    return bool(telling and right and max(claim.share for claim in other.value_claims) > MARGIN)
 
 
 def _where_not_finite(claims: Sequence[Claim]) -> Iterator[Claim]:

@@ -38,7 +38,7 @@ def _slope(given: Given, g: Array, x: Array) -> Terms:
 
 def _gated_slope(given: Given, g: Array, x: Array) -> Terms:
     # The product rule multiplies the rounding of 1 − gate by x, until the gate saturates.
-    return Terms(given.precision.accumulator_eps * np.minimum(np.abs(x), 8) * g, g)
+    return Terms(given.precision.accumulator.eps * np.minimum(np.abs(x), 8) * g, g)
 
 
 def _elementwise(

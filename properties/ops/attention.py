@@ -36,7 +36,7 @@ class _Weights:
         p += given.precision.tiny * seen
         largest = (abs(scale) * np.abs(q) @ np.abs(k).mT).max((-2, -1), keepdims=True)
         precision = given.precision.over(max(*q.shape[-2:], k.shape[-2]))
-        error = precision.u + precision.accumulator_eps * largest
+        error = precision.u + precision.accumulator.eps * largest
         return cls(p, abs(scale), np.where(largest > _LARGEST_SCORE, np.inf, error), precision.u)
 
     def terms(self, absolute_sum: Array) -> Terms:

@@ -49,9 +49,7 @@ class _Row:
             np.mean(deviation * deviation, given.axis, keepdims=True) + given.options["eps"]
         )
         # With no eps to stand on, squares that underflow leave nothing to divide by.
-        lost = np.where(
-            std < given.precision.underflow * 1e4 * (given.options["eps"] == 0), np.inf, 0
-        )
+        lost = np.where(std < given.precision.accumulator.underflow * 1e4, np.inf, 0)
         kappa = np.abs(x).mean(given.axis, keepdims=True) / std if centred else 0
         shape = [-1 if axis == given.axis % x.ndim else 1 for axis in range(x.ndim)]
         sizes = [np.abs(values).reshape(shape) for values in parameters]
