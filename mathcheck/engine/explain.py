@@ -56,7 +56,7 @@ class Explainer:
                 _accounts_for(other, cause, each) for other, _, cause in explained
             ):
                 explained.append((law, *self._explain(law, findings)))
-        explained.sort(key=lambda each: (each[2] is None, each[2] is not None and each[2].vague))
+        explained.sort(key=lambda each: _precedence(each[0], each[2]))
         shown: list[tuple[Law, Failure, Cause | None]] = []
         for law, failure, cause in explained:
             if law in self.target.laws or not any(
@@ -144,6 +144,12 @@ def make_failure(
         cause.fix if cause else None,
         reproducer(target, settings, dtype, None if cause is KEEPS_STATE else arrays, axis),
     )
+
+
+def _precedence(law: Law, cause: Cause | None) -> tuple[bool, ...]:
+    """A failure that says more comes first, and may then stand for the others."""
+    unspecific = cause is None or cause.vague
+    return unspecific, unspecific and law.group == "gradients", cause is None
 
 
 def _accounts_for(law: Law, cause: Cause | None, lead: Lead) -> bool:

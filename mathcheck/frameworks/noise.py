@@ -1,6 +1,6 @@
 """Monte Carlo arithmetic: running a definition with a rounding error on every arithmetic result."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,6 +37,11 @@ _SMOOTH = _names("""
     reciprocal rsqrt rsub sigmoid silu sin sinh softmax softplus sqrt square std sub subtract sum
     tanh true_divide var var_mean
 """)
+# The term that a library call cancels inside, where a kernel that spells it out loses digits.
+_CANCELLED: dict[str, Callable[[Sequence[Any]], Any]] = {
+    **dict.fromkeys(_names("log_softmax logsumexp logcumsumexp logaddexp"), lambda operands: 1.0),
+    **dict.fromkeys(_names("gelu silu"), lambda operands: np.abs(operands[0]) if operands else 0.0),
+}
 _FLOAT64_SUBNORMAL = float(np.finfo(np.float64).smallest_subnormal)
 
 
@@ -78,6 +83,10 @@ class Noise:
                 np.fmin(abs(self.delta) + self.subnormal / np.abs(size), 0.99), self.delta
             )
         result: Array = np.asarray(values * (1 + relative * self.rng.uniform(-1, 1, values.shape)))
+        if cancelled := _CANCELLED.get(operation.strip("_")):
+            result = np.asarray(
+                result + cancelled(operands) * self.delta * self.rng.uniform(-1, 1, values.shape)
+            )
         overflowed = np.isinf(values)
         if operation and overflowed.any() and not any(np.isinf(each).any() for each in operands):
             result[overflowed] = np.nan
