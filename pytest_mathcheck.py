@@ -1,4 +1,4 @@
-"""The pytest plugin. It stands outside the package, so that a run without mathcheck imports none of it."""
+"""The pytest plugin. It stands outside the package, so that other runs import none of that."""
 
 import pytest
 

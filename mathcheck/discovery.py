@@ -19,7 +19,7 @@ from mathcheck.properties.laws.universal import gradient_matches_reference, matc
 
 @dataclass(frozen=True)
 class Named:
-    """A target whose functions are given as `file.py:name`. `op` is an op's name or a definition."""
+    """A target with functions given as `file.py:name`. `op` is an op's name or a definition."""
 
     fn: str
     op: str
@@ -99,7 +99,8 @@ def op_of(spec: str) -> str:
     op = op_named_in(name, loosely=True)
     if op is None:
         raise CannotCheck(
-            f"The name {name!r} does not say which op it is. Add --as OP; `mathcheck ops` lists them."
+            f"The name {name!r} does not say which op it is. Add --as OP; `mathcheck ops` "
+            "lists them."
         )
     return op.name
 

@@ -2,6 +2,9 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import TypeVar
+
+_Error = TypeVar("_Error", bound=Exception)
 
 _LONGEST_MESSAGE = 300
 
@@ -28,3 +31,9 @@ def describe(error: BaseException) -> str:
 def first_line(text: str) -> str:
     line = next(iter(text.strip().splitlines()), "")
     return line if len(line) <= _LONGEST_MESSAGE else line[:_LONGEST_MESSAGE] + "…"
+
+
+def most_telling(errors: Iterable[_Error]) -> _Error:
+    """The first error that says more than that the way of calling was guessed wrong."""
+    guessed_wrong = TypeError | AttributeError
+    return min(errors, key=lambda error: isinstance(error.__cause__ or error, guessed_wrong))

@@ -1,5 +1,6 @@
 """`assert_matches`: the derived bound, for a result that the user already has."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,11 @@ import numpy as np
 from mathcheck import frameworks
 from mathcheck.errors import CannotCheck, unknown
 from mathcheck.names import op_named
-from mathcheck.properties.bounds import Given
+from mathcheck.properties.bounds import Axis, Given
 from mathcheck.properties.laws.trial import matching
+from mathcheck.properties.ops import Op
 from mathcheck.properties.precision import DTYPES, Array, Precision
+from mathcheck.reference.arguments import as_array
 
 
 def assert_matches(got: Any, op: str, *args: Any, **options: Any) -> None:
@@ -23,37 +26,27 @@ def assert_matches(got: Any, op: str, *args: Any, **options: Any) -> None:
     """
     __tracebackhide__ = True
     record = op_named(op)
-    signature = record.signature
-    if not len(signature.names) - len(signature.optional) <= len(args) <= len(signature.names):
-        raise CannotCheck(
-            f"{record.name} takes {', '.join(signature.names)}; {len(args)} were given."
-        )
-    keywords = [options.pop(name, None) for name in signature.names[len(args) :]]
-    result = frameworks.as_numpy(got)
-    arrays = [None if each is None else frameworks.as_numpy(each) for each in (*args, *keywords)]
-    for name in set(options) - {*record.options, *["axis"] * bool(signature.axes)}:
+    result, arrays = frameworks.as_numpy(got), _arguments(record, args, options)
+    axis = _axis(record, arrays[0], options)
+    for name in options.keys() - record.options.keys():
         raise unknown(f"option of {record.name}:", name, record.options)
-    if signature.axes and "axis" not in options and np.ndim(arrays[0]) > 1:
-        raise CannotCheck(
-            f"{record.name} of an array of rank {np.ndim(arrays[0])} needs axis=, such as axis=-1."
-        )
-    axis = options.pop("axis", signature.axes[0] if signature.axes else None)
-    precision = _narrowest([result, *arrays])
-    given = Given(
-        _complete(arrays, signature.names), axis, {**record.defaults, **options}, precision
+    dtypes = {"float64", *(each.dtype.name for each in (result, *arrays))} & DTYPES.keys()
+    precision = max(map(Precision.of, dtypes), key=lambda each: each.eps)
+    wide = tuple(
+        values if name in ("labels", "mask") else as_array(name, values)
+        for name, values in zip(record.signature.names, arrays, strict=False)
     )
     with np.errstate(all="ignore"):
-        (expected,) = record.oracle.values(given)
+        (expected,) = record.oracle.values(Given(wide, axis, record.defaults | options, precision))
         if result.shape != expected.exact.shape:
             raise AssertionError(
                 f"{record.name}: result has shape {result.shape}, expected {expected.exact.shape}"
             )
-        claim = matching(result.astype(np.float64), expected, precision)
+        claim = matching(as_array("got", result), expected, precision)
     if not claim.holds:
-        wrong = np.count_nonzero(claim.shares > 1)
         raise AssertionError(
-            f"{record.name} in {precision.name}: {wrong:,} of {result.size:,} elements are outside "
-            f"the bound. The worst: {claim.worst()}"
+            f"{record.name} in {precision.name}: {np.count_nonzero(claim.shares > 1):,} of "
+            f"{result.size:,} elements are outside the bound. The worst: {claim.worst()}"
         )
     if result.size and not expected.judged.any():
         raise CannotCheck(
@@ -61,20 +54,22 @@ def assert_matches(got: Any, op: str, *args: Any, **options: Any) -> None:
         )
 
 
-def _narrowest(arrays: list[Array | None]) -> Precision:
-    names = [values.dtype.name for values in arrays if values is not None]
-    return max(
-        (Precision.of(name) for name in ("float64", *names) if name in DTYPES),
-        key=lambda each: each.eps,
-    )
+def _arguments(op: Op, args: Sequence[Any], options: dict[str, Any]) -> list[Array]:
+    """The op's arrays, in their own dtypes. Those that were given by name leave `options`."""
+    names, required = op.signature.names, len(op.signature.names) - len(op.signature.optional)
+    given = [*args, *(options.pop(name, None) for name in names[len(args) :])]
+    if len(given) > len(names) or any(each is None for each in given[:required]):
+        raise CannotCheck(f"After the result, {op.name} takes {', '.join(names)}.")
+    while given[-1] is None:
+        given.pop()
+    last = frameworks.as_numpy(given[-1])  # Only a weight can be missing before another argument.
+    return [np.ones_like(last) if each is None else frameworks.as_numpy(each) for each in given]
 
 
-def _complete(arrays: list[Array | None], names: Any) -> tuple[Array, ...]:
-    """The arguments in float64, with those that are left out dropped or made neutral."""
-    while arrays[-1] is None:
-        arrays = arrays[:-1]
-    filled = [np.ones_like(arrays[-1]) if values is None else values for values in arrays]
-    return tuple(
-        values if name in ("labels", "mask") else values.astype(np.float64, copy=False)
-        for name, values in zip(names, filled, strict=False)
-    )
+def _axis(op: Op, x: Array, options: dict[str, Any]) -> Axis:
+    if not op.signature.axes:
+        return None
+    if "axis" not in options and x.ndim > 1:
+        raise CannotCheck(f"{op.name} of an array of rank {x.ndim} needs an axis, such as axis=-1.")
+    axis: Axis = options.pop("axis", op.signature.axes[0])
+    return axis

@@ -51,7 +51,8 @@ class Check:
         if self.group not in verdict.laws.values():
             reasons = [what for what in verdict.unchecked if what.startswith(self.group)]
             pytest.skip(
-                f"not checked: {reasons[0] if reasons else 'an earlier law is broken on every input'}"
+                "not checked: "
+                f"{reasons[0] if reasons else 'an earlier law is broken on every input'}"
             )
 
 

@@ -59,7 +59,7 @@ class Given:
 
 @dataclass(frozen=True)
 class Terms:
-    """An op's part of the bound. Where either is not finite, libraries differ and any result passes.
+    """An op's part of the bound. Where it is not finite, libraries differ and any result passes.
 
     `moved` is how far the exact answer moves when the inputs move by a rounding. `cancelled` is
     the largest term that the accepted formula cancels. `u` replaces the precision's own.
@@ -85,7 +85,7 @@ class Expected:
 
 
 class Oracle(Protocol):
-    """Knows what to expect. It sees the result too, so that it can stop once that is shown sound."""
+    """Knows what to expect. It sees the result too, so that it can stop once that is sound."""
 
     @property
     def differentiates(self) -> bool: ...

@@ -1,5 +1,6 @@
 """The four floating-point formats, and the units in which errors are counted."""
 
+import importlib
 import math
 from dataclasses import dataclass, replace
 from functools import cache
@@ -37,16 +38,16 @@ class Precision:
         bits, exponent = DTYPES[name]
         eps, tiny = 2.0**-bits, 2.0 ** (1 - exponent)
         # Hardware flushes small inputs and intermediates, and later steps amplify the loss. It does
-        # not flush float16, where that root would hide errors of 1%; a few roundings fit in two steps.
+        # not flush float16, where that root would hide errors of 1%; a few roundings fit in two
+        # steps.
         underflow = 2 * eps * tiny if name == "float16" else math.sqrt(tiny)
         return Precision(name, eps, tiny, eps * tiny, math.ldexp(2 - eps, exponent), underflow)
 
     @property
     def dtype(self) -> np.dtype[Any]:
         if self.name == "bfloat16":
-            import ml_dtypes  # It takes longer to import than a verdict takes.
-
-            return np.dtype(ml_dtypes.bfloat16)
+            # Importing this teaches NumPy the name. It takes longer than a verdict does.
+            importlib.import_module("ml_dtypes")
         return np.dtype(self.name)
 
     @property

@@ -44,7 +44,8 @@ def check(targets: tuple[str, ...], **given: Any) -> None:
     multiple=True,
     required=True,
     metavar="SHAPE",
-    help='One for each argument: "rows n", "n 2", "n: positive", "n: 0..1", "rows n: distribution", "rows: labels n".',
+    help='One for each argument: "rows n", "n 2", "n: positive", "n: 0..1", '
+    '"rows n: distribution", "rows: labels n".',
 )
 @options.function
 @options.search

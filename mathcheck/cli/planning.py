@@ -18,7 +18,7 @@ from mathcheck.reports.wording import printable, with_options
 
 
 def reference_jobs(run: Session) -> Iterator[Job]:
-    """Each op with its default options, and again with others. The reference may earn no note of a fault."""
+    """Each op with its default options, and again with others. Here even drift is a failure."""
     settings = Settings(
         run.settings.seed, run.settings.effort, frozenset({"overflow", "tail", "drift"})
     )
@@ -93,14 +93,16 @@ def functions(run: Session, target: str) -> list[tuple[str, str]]:
     if not ops:
         listed = f"It has {', '.join(names[:10])}" if names else "It has no functions"
         raise CannotCheck(
-            f"No function in {home} is named after {wanted or 'an op'}. {listed}. Name one as {home}:NAME --as OP."
+            f"No function in {home} is named after {wanted or 'an op'}. {listed}. Name "
+            f"one as {home}:NAME --as OP."
         )
     if not wanted and (
         unsure := [name for name in names if name not in ops and op_named_in(name, loosely=True)]
     ):
         console().print(
             printable(
-                f"Left out, since their names may mean other things: {', '.join(unsure)}. To check one, name it as {home}:NAME."
+                f"Left out, since their names may mean other things: {', '.join(unsure)}. "
+                f"To check one, name it as {home}:NAME."
             ),
             style="yellow",
             soft_wrap=True,

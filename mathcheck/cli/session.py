@@ -1,4 +1,4 @@
-"""One run of a checking command: its workers, its progress, its report files and its exit status."""
+"""One run of a checking command: its workers, progress, report files and exit status."""
 
 import importlib
 import signal
@@ -23,7 +23,8 @@ from mathcheck.reports.report import Report
 from mathcheck.reports.terminal import render, tally
 from mathcheck.reports.wording import printable
 
-_T, _R = TypeVar("_T"), TypeVar("_R")
+_T = TypeVar("_T")
+_R = TypeVar("_R")
 
 INTERRUPTED = 130
 

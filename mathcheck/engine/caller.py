@@ -81,7 +81,7 @@ class Caller:
         return Parameters.of(self.target.grad)
 
     def _is_default_axis(self, case: Case) -> bool:
-        """A gradient function without an axis goes with the given axis, or the function's default."""
+        """A `grad` without an axis goes with the given axis, or the function's default."""
         parameter, axis = Parameters.of(self.target.fn).axis, self.target.axis
         if axis is None:
             has_default = parameter and parameter.default is not parameter.empty

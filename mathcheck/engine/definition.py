@@ -12,7 +12,7 @@ from mathcheck import frameworks
 from mathcheck.engine.parameters import Parameters
 from mathcheck.engine.target import Function, name_of
 from mathcheck.engine.traced_bound import Traced
-from mathcheck.errors import CannotCheck, describe
+from mathcheck.errors import CannotCheck, describe, most_telling
 from mathcheck.frameworks.noise import Noise
 from mathcheck.properties.inputs.cases import Argument, Sizes
 from mathcheck.properties.inputs.declared import (
@@ -107,13 +107,14 @@ def _declared(fn: Function, inputs: Sequence[Any] | None) -> Declared:
         f"x{i + 1}" for i in range(len(inputs))
     ]
     arguments: list[Argument] = []
-    texts = []
+    texts: list[str] = []
     try:
         for name, each in zip(names, inputs, strict=False):
             where = f"Input {len(texts) + 1} ({name})"
             if isinstance(each, int | tuple):
                 raise ValueError(
-                    f"write a shape as a string, and bind a constant with functools.partial, not {each!r}"
+                    "write a shape as a string, and bind a constant with "
+                    f"functools.partial, not {each!r}"
                 )
             argument, text = describe_argument(
                 name, each if isinstance(each, str) else frameworks.as_numpy(each)
@@ -128,7 +129,7 @@ def _declared(fn: Function, inputs: Sequence[Any] | None) -> Declared:
 
 @dataclass(frozen=True)
 class _Study:
-    """A few runs of the definition, which show its outputs, its cost and whether it can be traced."""
+    """A few runs of the definition, which show its outputs, its cost and whether it traces."""
 
     definition: Definition
     signature: Declared
@@ -153,10 +154,11 @@ class _Study:
                 # NumPy functions take tensors too, but then nothing can be traced.
                 if name == "numpy" or study.gradient_runs() or not cls._runs_in_numpy(study):
                     return study
-        error = min(errors, key=lambda each: isinstance(each, TypeError | AttributeError))
+        telling = most_telling(errors)
         raise CannotCheck(
-            f"The definition must run on NumPy or PyTorch float64 arrays of these inputs, but: {describe(error)}"
-        ) from error
+            "The definition must run on NumPy or PyTorch float64 arrays of these inputs, "
+            f"but: {describe(telling)}"
+        ) from telling
 
     def _runs_in_numpy(self) -> bool:
         return self._in("numpy").attempt(self.signature.usual) is not None

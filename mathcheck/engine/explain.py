@@ -89,7 +89,8 @@ class Explainer:
             # What is kept is what was seen: a function that varies may not fail the same way twice.
             nonlocal trial, violation
             lead = judge(case)
-            # A long array is worth making plain, so that it can be written down, even if less clear.
+            # A long array is worth making plain, so that it can be written down, even if less
+            # clear.
             long = case.size == trial.case.size > 50
             if lead and lead[1].clarity >= min(violation.clarity, 2 if long else math.inf):
                 trial, violation = lead
@@ -142,7 +143,7 @@ def make_failure(
         boundary,
         cause.text if cause else None,
         cause.fix if cause else None,
-        reproducer(target, settings, dtype, None if cause is KEEPS_STATE else arrays, axis),
+        reproducer(target, settings, dtype, () if cause is KEEPS_STATE else arrays, axis),
     )
 
 

@@ -1,4 +1,4 @@
-"""Makes a failing case as small and plain as it can be. Recipes shrink poorly, so this works on arrays."""
+"""Makes a failing case small and plain. Recipes shrink poorly, so this works on the arrays."""
 
 import math
 from collections import deque
@@ -17,7 +17,7 @@ _BUDGET = 700
 
 
 class Minimiser:
-    """Holds the best failing case so far. `new_shape` is what a shape not yet seen costs, in calls."""
+    """Holds the best failing case so far. `new_shape` is what a new shape costs, in calls."""
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class Minimiser:
         self._lower_rank()
 
     def shorten(self, dim: str) -> None:
-        """Find a short stretch of a dimension that still fails, and then the shortest by bisection."""
+        """Find a short stretch of a dimension that still fails, and then bisect."""
         whole, passes = self.case, 0
         n = whole.sizes[dim]
         for length in _lengths_below(n):

@@ -17,70 +17,77 @@ from mathcheck.engine.target import Settings, Target
 from mathcheck.properties.bounds import Axis
 from mathcheck.properties.inputs.limits import Limits
 
+_IMPORTS = {
+    "functools.": "functools",
+    "mathcheck.": "mathcheck",
+    "ml_dtypes.": "ml_dtypes",
+    "np.": "numpy as np",
+}
+
 
 def reproducer(
-    target: Target, settings: Settings, dtype: str, arrays: Sequence[Input] | None, axis: Axis
+    target: Target, settings: Settings, dtype: str, arrays: Sequence[Input], axis: Axis
 ) -> str:
     """Source that raises AssertionError while the fault is there.
 
-    It replays the arrays. If they are too long to write, or are not the whole story, it repeats the
-    search, which is the same for the same seed.
+    It replays the arrays. With none, or if they are too long to write, it repeats the search,
+    which is the same for the same seed.
     """
-    script = _Script(target.sources)
-    arguments = [script.name_for(target.fn, "fn"), *_op(script, target)]
-    sources = [array_source(each.values) for each in arrays or ()]
-    keywords: dict[str, Any] = {"axis": target.axis if arrays is None or None in sources else axis}
-    keywords |= {"options": dict(target.options) or None, "framework": target.framework}
-    keywords |= {
-        "device": None if target.device == "cpu" else target.device,
-        "strict": bool(settings.strict) or None,
-    }
-    written = {name: repr(value) for name, value in keywords.items() if value is not None}
+    script, op = _Script(target.sources), target.op
+    arguments = [
+        script.name_for(target.fn, "fn"),
+        script.name_for(op.definition, "definition") if op.definition else repr(op.name),
+    ]
+    keywords = _keywords(script, target, settings)
+    sources = [source for each in arrays if (source := array_source(each.values))]
+    if not arrays or len(sources) < len(arrays):
+        search = {"axis": target.axis, "dtype": dtype, "seed": settings.seed}
+        search["effort"] = settings.effort if settings.effort > 1 else None
+        return script.call("assert_correct", arguments, _literals(search) | keywords)
+    cotangents: list[str] = []
+    for each, source in zip(arrays, sources, strict=True):
+        laid_out = (
+            source if each.layout == "contiguous" else f"mathcheck.layouts.{each.layout}({source})"
+        )
+        (cotangents if each.is_cotangent else arguments).append(script.assign(each.name, laid_out))
+    if cotangents:
+        keywords["cotangent"] = f"({', '.join(cotangents)})" if cotangents[1:] else cotangents[0]
+    return script.call("replay", arguments, _literals({"axis": axis}) | keywords)
+
+
+def _keywords(script: "_Script", target: Target, settings: Settings) -> dict[str, str]:
+    """The source of each setting that differs from its default."""
+    keywords = _literals(
+        {
+            "inputs": target.op.signature if target.op.definition else None,
+            "options": dict(target.options) or None,
+            "framework": target.framework,
+            "device": None if target.device == "cpu" else target.device,
+            "strict": bool(settings.strict) or None,
+        }
+    )
     if target.grad:
-        written["grad"] = script.name_for(target.grad, "grad")
+        keywords["grad"] = script.name_for(target.grad, "grad")
     if target.laws:
-        written["laws"] = f"[{', '.join(script.name_for(law.check, 'law') for law in target.laws)}]"
+        keywords["laws"] = (
+            f"[{', '.join(script.name_for(law.check, 'law') for law in target.laws)}]"
+        )
     if target.limits != Limits():
-        written["limits"] = f"mathcheck.{target.limits!r}"
-    if arrays is None or None in sources:
-        call = "assert_correct"
-        written |= {"dtype": repr(dtype), "seed": str(settings.seed)}
-        written |= {"effort": str(settings.effort)} if settings.effort != 1 else {}
-    else:
-        call, cotangents = "replay", []
-        for each, source in zip(arrays, sources, strict=True):
-            laid_out = (
-                source
-                if each.layout == "contiguous"
-                else f"mathcheck.layouts.{each.layout}({source})"
-            )
-            name = script.assign(each.name, str(laid_out))
-            (cotangents if each.is_cotangent else arguments).append(name)
-        if cotangents:
-            written["cotangent"] = (
-                cotangents[0] if len(cotangents) == 1 else f"({', '.join(cotangents)})"
-            )
-    inputs = [each for each in arguments if each.startswith("inputs=")]
-    arguments = [each for each in arguments if each not in inputs] + inputs
-    arguments += [f"{name}={value}" for name, value in written.items()]
-    return script.finish(f"mathcheck.{call}({', '.join(arguments)})")
+        keywords["limits"] = f"mathcheck.{target.limits!r}"
+    return keywords
 
 
-def _op(script: "_Script", target: Target) -> list[str]:
-    op = target.op
-    if op.definition is None:
-        return [repr(op.name)]
-    return [script.name_for(op.definition, "definition"), f"inputs={op.signature!r}"]
+def _literals(values: Mapping[str, object]) -> dict[str, str]:
+    return {name: repr(value) for name, value in values.items() if value is not None}
 
 
 @dataclass
 class _Script:
     sources: Mapping[str, str]
     lines: list[str] = field(default_factory=list)
-    taken: set[str] = field(default_factory=lambda: {"np", "mathcheck", "ml_dtypes", "functools"})
+    taken: set[str] = field(default_factory=lambda: {use.rstrip(".") for use in _IMPORTS})
 
-    def assign(self, wanted: str, source: str) -> str:
-        name = wanted if wanted.isidentifier() and not keyword.iskeyword(wanted) else "value"
+    def assign(self, name: str, source: str) -> str:
         while name in self.taken:
             name += "_"
         self.taken.add(name)
@@ -88,7 +95,7 @@ class _Script:
         return name
 
     def name_for(self, thing: Any, role: str) -> str:
-        """An expression for one of the user's objects, importing or loading it if it has a home."""
+        """An expression for one of the user's objects, which loads it if it has a home."""
         if source := self.sources.get(role):
             return self.assign(role, source)
         if (
@@ -98,37 +105,41 @@ class _Script:
         ):
             keywords = "".join(f", {name}={value!r}" for name, value in thing.keywords.items())
             return f"functools.partial({self.name_for(thing.func, role)}{keywords})"
-        name, module = str(getattr(thing, "__name__", "")), str(getattr(thing, "__module__", ""))
-        home = getattr(inspect.unwrap(thing), "__globals__", None) or vars(
-            sys.modules.get(module, sys)
-        )
-        file = home.get("__file__")
-        if name.isidentifier() and home.get(name) is thing and file and module != "__main__":
-            installed = (
-                Path(sysconfig.get_path(kind)) for kind in ("purelib", "platlib", "stdlib")
-            )
-            spec = (
-                module
-                if any(map(Path(file).is_relative_to, installed))
-                else str(Path(file).resolve())
-            )
-            return self.assign(role, f"mathcheck.load({f'{spec}:{name}'!r})")
-        name = name if name.isidentifier() and not keyword.iskeyword(name) else role
+        name = str(getattr(thing, "__name__", ""))
+        if not name.isidentifier() or keyword.iskeyword(name):
+            name = role
+        elif home := _home(thing, name):
+            return self.assign(role, f"mathcheck.load({f'{home}:{name}'!r})")
         self.taken.add(name)
         self.lines.append(f"# {name} cannot be imported: paste this where it is defined.")
         return name
 
-    def finish(self, call: str) -> str:
-        body = "\n".join([*self.lines, call])
-        modules = {
-            "functools.": "functools",
-            "mathcheck.": "mathcheck",
-            "ml_dtypes.": "ml_dtypes",
-            "np.": "numpy as np",
-        }
+    def call(self, function: str, arguments: Sequence[str], keywords: Mapping[str, str]) -> str:
+        written = ", ".join([*arguments, *(f"{name}={value}" for name, value in keywords.items())])
+        body = "\n".join([*self.lines, f"mathcheck.{function}({written})"])
         return (
-            f"import {', '.join(module for use, module in modules.items() if use in body)}\n{body}"
+            f"import {', '.join(module for use, module in _IMPORTS.items() if use in body)}\n{body}"
         )
+
+
+def _home(thing: Any, name: str) -> str | None:
+    """The installed module or the file that has the object under its own name."""
+    module = str(getattr(thing, "__module__", ""))
+    names = getattr(inspect.unwrap(thing), "__globals__", None) or vars(
+        sys.modules.get(module, sys)
+    )
+    # Loading the main script again would run it again.
+    if (
+        getattr(names.get(name), "check", names.get(name)) is not thing
+        or "__file__" not in names
+        or module == "__main__"
+    ):
+        return None
+    file = Path(names["__file__"]).resolve()
+    installed = (
+        Path(sysconfig.get_path(kind)).resolve() for kind in ("purelib", "platlib", "stdlib")
+    )
+    return module if any(map(file.is_relative_to, installed)) else str(file)
 
 
 def _is_literal(value: object) -> bool:

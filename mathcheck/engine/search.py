@@ -133,7 +133,8 @@ def _keep(trial: Trial, evidence: list[Trial], most_short: int) -> None:
 def _measure(findings: Findings, trial: Trial, with_gradients: bool) -> None:
     precision, ulp = trial.given.precision, 0.0
     for claim, expected in zip(trial.value_claims, trial.expected, strict=True):
-        # An error is counted at the largest term: where terms cancel, none is small beside the result.
+        # An error is counted at the largest term: where terms cancel, none is small beside the
+        # result.
         size = np.maximum(np.abs(claim.expected), expected.cancelled)
         errors = np.abs(claim.got - claim.expected) / np.maximum(
             precision.spacing(size), precision.underflow

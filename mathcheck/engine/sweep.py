@@ -137,7 +137,7 @@ def _sweep_block(binding: Binding, x: Array) -> Sweep:
     low, high = np.floor(np.log2(np.maximum(size[[0, -1]], precision.tiny / 2)))
     powers = np.exp2(np.arange(low, high + 1))
     binades = np.maximum.reduceat(ulp, np.r_[0, np.searchsorted(size, powers[1:])])
-    beyond = np.flatnonzero(shares[brought:] > 1) if claim.share > 1 else ()
+    beyond = np.flatnonzero(shares[brought:] > 1) if claim.share > 1 else x[:0]
     return Sweep(
         tuple(map(int, -np.diff(above))),
         tuple(zip(np.copysign(powers, x[-1]).tolist(), binades.tolist(), strict=True)),

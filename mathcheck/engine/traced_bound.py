@@ -49,7 +49,10 @@ class Traced:
         return self._gradient_run is not None
 
     def caveats(self) -> list[str]:
-        escaped = "the definition's own steps, which cannot be traced (np.asarray and np.zeros hide them); its bound is looser, and comes from its inputs and its float32 error"
+        escaped = (
+            "the definition's own steps, which cannot be traced (np.asarray and np.zeros "
+            "hide them); its bound is looser, and comes from its inputs and its float32 error"
+        )
         return [] if self.is_traceable else [escaped]
 
     def accepts(self, given: Given) -> bool:
@@ -179,7 +182,7 @@ class _Sampler:
             yield 0.0 if narrow is None else scale * _finite(_distance(narrow[i], values))
 
     def _saturation(self) -> Iterator[Array | float]:
-        """A sound backward pass, such as y · (1 − y), is off by a rounding of its unsaturated size."""
+        """A sound gradient, such as y · (1 − y), is off by a rounding of its unsaturated size."""
         args = self.given.args
         for i, position in enumerate(
             position for position, values in enumerate(args) if is_real(values)

@@ -7,11 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from mathcheck.engine.binding import Binding, Refused, bind
+from mathcheck.engine.binding import Binding, bind
 from mathcheck.engine.explain import Explainer
 from mathcheck.engine.results import Verdict
 from mathcheck.engine.search import Findings, Lead, search
 from mathcheck.engine.target import Settings, Target
+from mathcheck.engine.ways import Refused
 from mathcheck.errors import CannotCheck
 from mathcheck.properties.inputs.cases import Case, shape_of
 from mathcheck.properties.inputs.layouts import layout_of
@@ -115,7 +116,10 @@ def _note(lead: Lead) -> str:
     if miss is None:
         return f"{violation.law.note}: {violation.detail}"
     where = f" at {trial.case.names[0]} = {x[miss.index]:.4g}" if len(miss.index) == x.ndim else ""
-    return f"{violation.law.note}: loses relative accuracy; the {miss.of}{where} is {miss.got:.6g}, not {miss.expected:.6g}"
+    return (
+        f"{violation.law.note}: loses relative accuracy; the {miss.of}{where} is "
+        f"{miss.got:.6g}, not {miss.expected:.6g}"
+    )
 
 
 def _left_out(target: Target, findings: Findings) -> Iterator[str]:
@@ -128,5 +132,7 @@ def _left_out(target: Target, findings: Findings) -> Iterator[str]:
     )
     unjudged = 1 - float(np.mean(findings.judged or 1))
     if target.op.definition and unjudged > 0:
-        yield f"{unjudged:.1%} of the results, where the definition overflows, is undefined or raises"
+        yield (
+            f"{unjudged:.1%} of the results, where the definition overflows, is undefined or raises"
+        )
     yield from target.op.oracle.caveats()

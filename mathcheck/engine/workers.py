@@ -23,7 +23,8 @@ from typing import Any, Self, TypeVar
 
 import psutil
 
-_T, _R = TypeVar("_T"), TypeVar("_R")
+_T = TypeVar("_T")
+_R = TypeVar("_R")
 
 MOST_OUTPUT = 1_000_000
 """The bytes that one call may print."""

@@ -15,27 +15,27 @@ def _names(text: str) -> frozenset[str]:
 
 # NumPy's and PyTorch's names for operations. Any other is taken to round, and perhaps to jump.
 _EXACT = _names("""
-    abs absolute alias amax amin as_strided atleast_1d atleast_2d broadcast_arrays broadcast_to cat
-    clamp clamp_max clamp_min clip clone column_stack concatenate constant_pad_nd copy cummax detach
-    diag diagonal embedding empty empty_like expand expand_dims fabs fill flip fmax fmin full
-    full_like gather hstack index index_put index_select lift_fresh masked_fill max maximum min
-    minimum moveaxis ndim neg negative new_empty new_full new_ones new_zeros ones ones_like pad
-    permute positive ravel relu repeat reshape roll scalar_tensor scatter select shape size slice
-    split squeeze stack swapaxes take take_along_axis tile to_copy transpose tril triu unsafe_view
-    vstack where zeros zeros_like arange eye
+    abs absolute alias amax amin arange as_strided atleast_1d atleast_2d broadcast_arrays
+    broadcast_to cat clamp clamp_max clamp_min clip clone column_stack concatenate constant_pad_nd
+    copy cummax detach diag diagonal embedding empty empty_like expand expand_dims eye fabs fill
+    flip fmax fmin full full_like gather hstack index index_put index_select lift_fresh masked_fill
+    max maximum min minimum moveaxis ndim neg negative new_empty new_full new_ones new_zeros ones
+    ones_like pad permute positive ravel relu repeat reshape roll scalar_tensor scatter select shape
+    size slice split squeeze stack swapaxes take take_along_axis tile to_copy transpose tril triu
+    unsafe_view vstack where zeros zeros_like
 """)
 _JUMPING = _names("""
-    argmax argmin argsort around bitwise_and bitwise_not bitwise_or ceil copysign eq equal floor ge
-    greater greater_equal gt heaviside invert isfinite isinf isnan le less less_equal logical_and
-    logical_not logical_or lt ne not_equal rint round sgn sign sort topk trunc all any
+    all any argmax argmin argsort around bitwise_and bitwise_not bitwise_or ceil copysign eq equal
+    floor ge greater greater_equal gt heaviside invert isfinite isinf isnan le less less_equal
+    logical_and logical_not logical_or lt ne not_equal rint round sgn sign sort topk trunc
 """)
 _SMOOTH = _names("""
-    add addcdiv addcmul addmm average baddbmm bmm convolution cos cosh cumprod cumsum diff div divide
-    dot einsum elu erf erfc exp exp2 expit expm1 gelu hypot leaky_relu lerp linalg_vector_norm log
-    log1p log2 log_sigmoid_forward log_softmax logaddexp logcumsumexp logsumexp matmul mean mm mul
-    multiply mv native_batch_norm native_group_norm native_layer_norm norm outer pow power prod
-    reciprocal rsqrt rsub sigmoid silu sin sinh softmax softplus sqrt square std sub subtract sum
-    tanh true_divide var var_mean
+    add addcdiv addcmul addmm average baddbmm bmm convolution cos cosh cumprod cumsum diff div
+    divide dot einsum elu erf erfc exp exp2 expit expm1 gelu hypot leaky_relu lerp
+    linalg_vector_norm log log1p log2 log_sigmoid_forward log_softmax logaddexp logcumsumexp
+    logsumexp matmul mean mm mul multiply mv native_batch_norm native_group_norm native_layer_norm
+    norm outer pow power prod reciprocal rsqrt rsub sigmoid silu sin sinh softmax softplus sqrt
+    square std sub subtract sum tanh true_divide var var_mean
 """)
 # The term that a library call cancels inside, where a kernel that spells it out loses digits.
 _CANCELLED: dict[str, Callable[[Sequence[Any]], Any]] = {
@@ -93,7 +93,7 @@ class Noise:
         return result.astype(values.dtype, copy=False)
 
 
-class NoisyArray(np.ndarray):  # type: ignore[type-arg]
+class NoisyArray(np.ndarray[Any, Any]):
     """A NumPy array on which every operation goes through a `Noise`."""
 
     noise: Noise

@@ -63,7 +63,7 @@ class NumPy:
         return nullcontext()
 
     def tracing(self, arrays: list[Any], noise: Noise | None) -> AbstractContextManager[list[Any]]:
-        """While a definition runs on the arrays that this yields, its arithmetic goes through `noise`."""
+        """Yields arrays on which the arithmetic of a definition goes through `noise`."""
         return nullcontext(NoisyArray.of(arrays, noise) if noise else arrays)
 
     def was_traced(self, result: Any) -> bool:

@@ -9,8 +9,8 @@ from mathcheck.reports.terminal import STYLES
 from mathcheck.reports.wording import note_kinds, ulps
 
 _LEGEND = (
-    "Each cell: the verdict, the worst error in ULP, and notes: c a convention, d drift, o overflow "
-    "past 1e4, t a tail, w a wider result. A dash: the library does not take that dtype."
+    "Each cell: the verdict, the worst error in ULP, and notes: c a convention, d drift,\n"
+    "o overflow past 1e4, t a tail, w a wider result. A dash: the dtype is refused."
 )
 _WIDTH = 14
 _LETTERS = {"convention": "c", "drift": "d", "overflow": "o", "tail": "t", "dtype": "w"}

@@ -1,4 +1,4 @@
-"""The JSON report. JSON has no NaN or infinity, so those are the strings that `float` reads back."""
+"""The JSON report. JSON has no NaN or infinity, so those are strings that `float` reads back."""
 
 import json
 import math

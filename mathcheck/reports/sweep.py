@@ -77,7 +77,7 @@ def _element(worst: Worst) -> str:
 
 
 def _profile(sweep: Sweep) -> Text:
-    """A character for each binade from 2⁻¹⁶ to 2¹⁶. The two at the ends stand for all beyond them."""
+    """A character for each binade from 2⁻¹⁶ to 2¹⁶. The two ends stand for all beyond them."""
     text = Text("\n  worst error by |x|, on the histogram's eight levels")
     for name, sign in (("x > 0", 1), ("x < 0", -1)):
         worst = [0.0] * 33

@@ -11,7 +11,7 @@ _MOST_SHOWN = 8
 
 
 def printable(text: str) -> str:
-    """Users' text with control characters spelt out, so that it cannot steer a terminal or break XML."""
+    """Text with control characters spelt out, so that it cannot steer a terminal or break XML."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
@@ -35,7 +35,10 @@ def summary(verdict: Verdict) -> str:
     done = f"{len(verdict.laws)} laws hold on {len(verdict.samples):,} inputs"
     if not verdict.share:
         return done
-    return f"{done}; worst error {ulps(verdict.worst_ulp)} ULP; {headroom(verdict.share)} headroom under the bound"
+    return (
+        f"{done}; worst error {ulps(verdict.worst_ulp)} ULP; {headroom(verdict.share)} "
+        "headroom under the bound"
+    )
 
 
 def remarks(verdict: Verdict) -> Iterator[tuple[str, str]]:

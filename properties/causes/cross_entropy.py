@@ -8,7 +8,14 @@ import numpy as np
 from mathcheck import reference
 from mathcheck.properties.bounds import Given
 from mathcheck.properties.causes.activations import sigmoid
-from mathcheck.properties.causes.evidence import SMALL_CONSTANTS, Cause, Evidence, inside, mistake
+from mathcheck.properties.causes.evidence import (
+    SMALL_CONSTANTS,
+    Cause,
+    Causes,
+    Evidence,
+    inside,
+    mistake,
+)
 from mathcheck.properties.causes.softmax import LOG_PROBABILITIES, log_softmax
 from mathcheck.properties.causes.sums import SUM, Step
 from mathcheck.properties.laws.trial import Trial
@@ -85,7 +92,7 @@ def mishandled_ignored_rows(evidence: Evidence) -> Iterator[Cause]:
         return
 
     def over_all_rows(trial: Trial) -> Array:
-        return evidence.claims(trial)[0].expected * np.mean(trial.given.kept)
+        return np.asarray(evidence.claims(trial)[0].expected * np.mean(trial.given.kept))
 
     yield from evidence.cause(
         over_all_rows, "Its mean counts the ignored rows.", "Divide by the number of rows kept."
@@ -147,7 +154,7 @@ ON_LOGITS = (
     *inside(_weighted, LOG_PROBABILITIES),
     _smoothing_over_others,
 )
-ON_LABELS = (*ON_LOGITS, mishandled_ignored_rows)
+ON_LABELS: Causes = (*ON_LOGITS, mishandled_ignored_rows)
 BINARY = (_log_of_certainty, *_GUARDS)
 SIGMOID = (
     _through_probabilities,

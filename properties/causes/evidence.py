@@ -25,7 +25,7 @@ Prediction = Callable[[Trial], Any]
 
 @dataclass(frozen=True)
 class Cause:
-    """Why a function fails, and the usual fix. `fit` is the share of the evidence that it explains."""
+    """Why a function fails, and the usual fix. `fit` is how much of the evidence it explains."""
 
     text: str
     fix: str
@@ -120,6 +120,7 @@ class Evidence:
 
 
 Diagnosis = Callable[[Evidence], Iterator[Cause]]
+Causes = tuple[Diagnosis, ...]
 
 
 def _agrees(claim: Claim, trial: Trial, predicted: Array, subtle: bool) -> bool:

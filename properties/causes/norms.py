@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from mathcheck.properties.bounds import Given
-from mathcheck.properties.causes.evidence import BLOCKS, inside, mistake
+from mathcheck.properties.causes.evidence import BLOCKS, Causes, inside, mistake
 from mathcheck.properties.causes.sums import (
     MEAN,
     POPULATION_VARIANCE,
@@ -123,7 +123,7 @@ def _finished_by(centred: bool, given: Given, affine: Step, x: Array, *parameter
 
 _EPS = (_eps_outside, _eps_as_floor)
 
-LAYER_NORM = (
+LAYER_NORM: Causes = (
     *inside(partial(_normed_by, True), _EPS),
     *inside(partial(_scaled_by, True), POPULATION_VARIANCE),
     _wrong_affine.inside(partial(_finished_by, True)),

@@ -51,7 +51,8 @@ def memory_layout(evidence: Evidence) -> Iterator[Cause]:
     ]
     if odd and not evidence.fails(Case.plain(case.form, case.arrays)):
         yield Cause(
-            f"It takes {' and '.join(odd)} to be contiguous: a contiguous copy gives the right result.",
+            f"It takes {' and '.join(odd)} to be contiguous: a contiguous copy gives the "
+            "right result.",
             "Use the strides or make a contiguous copy first, or declare Limits(contiguous=True).",
         )
 
@@ -61,7 +62,8 @@ def refused_length(evidence: Evidence) -> Iterator[Cause]:
         if evidence.law is universal.runs and length > 8:
             yield Cause(
                 f"It raises at {at_length(dim, length)}, and runs on shorter input.",
-                "Handle every length, or declare Limits(max_length=...) or Limits(multiple_of=...).",
+                "Handle every length, or declare Limits(max_length=...) or "
+                "Limits(multiple_of=...).",
             )
 
 
@@ -128,7 +130,8 @@ def out_of_range(evidence: Evidence) -> Iterator[Cause]:
     if evidence.law in (universal.is_finite, universal.gradient_is_finite):
         yield Cause(
             f"An intermediate value{where} overflows or underflows, although the true result fits.",
-            "Exponentiate only numbers ≤ 0, guard both branches of a where(), and widen before squaring.",
+            "Exponentiate only numbers ≤ 0, guard both branches of a where(), and widen "
+            "before squaring.",
         )
     elif (
         precision.name == "float16" and 0.4 < threshold.magnitude / math.sqrt(precision.max) < 1.05

@@ -11,6 +11,7 @@ from mathcheck.properties.bounds import Given
 from mathcheck.properties.causes.evidence import (
     BLOCKS,
     SMALL_CONSTANTS,
+    Causes,
     blocks,
     inside,
     mistake,
@@ -47,7 +48,7 @@ def log_softmax(x: Array) -> Array:
 
 @mistake(_OWN_MAXIMUM, in_dtype=True)
 def _unshifted(given: Given, x: Array) -> Normaliser:
-    """It exponentiates the logits without subtracting their maximum, so exp overflows or underflows."""
+    """It does not subtract the maximum before exponentiating, so exp overflows or underflows."""
     return _shifted_by(np.zeros_like(_top(x)), x)
 
 
@@ -201,7 +202,7 @@ def _log_of_softmax(given: Given, x: Array, flushes: bool) -> Array:
 
 @mistake(_FROM_LOGITS, eps=SMALL_CONSTANTS, guard=(np.add, np.maximum))
 def _guarded_log(given: Given, x: Array, eps: float, guard: np.ufunc) -> Array:
-    """It keeps probabilities above {eps:g} before the logarithm, which puts a floor under the result."""
+    """It keeps probabilities above {eps:g} before the logarithm, so the result has a floor."""
     return np.asarray(np.log(guard(softmax(x), eps)))
 
 
@@ -245,12 +246,16 @@ LOG_PROBABILITIES = (
     _guarded_log,
 )
 
-SOFTMAX = (
+SOFTMAX: Causes = (
     *PROBABILITIES,
     _without_keepdims,
     _softmax_twice.inside(lambda given, step, x: np.exp(step(x))),
     _diagonal_jacobian,
     _unweighted_sum,
 )
-LOG_SOFTMAX = (*LOG_PROBABILITIES, _wrong_sum)
-LOGSUMEXP = (*inside(_log_total, _NORMALISERS), _maximum_not_restored, _from_rounded_logsumexp)
+LOG_SOFTMAX: Causes = (*LOG_PROBABILITIES, _wrong_sum)
+LOGSUMEXP: Causes = (
+    *inside(_log_total, _NORMALISERS),
+    _maximum_not_restored,
+    _from_rounded_logsumexp,
+)

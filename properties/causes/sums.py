@@ -8,6 +8,7 @@ from mathcheck.properties.bounds import Given
 from mathcheck.properties.causes.evidence import (
     BLOCKS,
     Cause,
+    Causes,
     Evidence,
     blocks,
     inside,
@@ -144,7 +145,7 @@ POPULATION_VARIANCE = (
 
 
 def one_pass_variance(evidence: Evidence) -> Iterator[Cause]:
-    """Wrong where the mean dwarfs the spread, and right on values as large that are spread wider."""
+    """Wrong where the mean dwarfs the spread, and right on as large values spread wider."""
     trial = evidence.smallest
     x, axis = trial.args[0], trial.axis
     mean, std = x.mean(axis, keepdims=True), x.std(axis, keepdims=True)
@@ -161,10 +162,10 @@ def one_pass_variance(evidence: Evidence) -> Iterator[Cause]:
 
 
 def _with_ddof(given: Given, variance: Step, x: Array) -> Array:
-    return variance(x) * x.shape[-1] / np.float32(x.shape[-1] - given.options["ddof"])
+    return np.asarray(variance(x) * x.shape[-1] / np.float32(x.shape[-1] - given.options["ddof"]))
 
 
-VARIANCE = (*inside(_with_ddof, POPULATION_VARIANCE), one_pass_variance)
+VARIANCE: Causes = (*inside(_with_ddof, POPULATION_VARIANCE), one_pass_variance)
 
 
 @mistake("Use the sign, with 0 at a tie.", of_gradient=True)
@@ -196,5 +197,12 @@ def expanded_square(evidence: Evidence) -> Iterator[Cause]:
 
 
 L1 = (*inside(lambda given, total, p, t: total(np.abs(p - t)), SUM), _sign_by_division)
-L2 = (*inside(lambda given, total, p, t: total(np.square(p - t)), SUM), _euclidean, expanded_square)
-QUADRATIC = (*inside(lambda given, total, p, t: total(np.square(p - t)) / 2, SUM), expanded_square)
+L2: Causes = (
+    *inside(lambda given, total, p, t: total(np.square(p - t)), SUM),
+    _euclidean,
+    expanded_square,
+)
+QUADRATIC: Causes = (
+    *inside(lambda given, total, p, t: total(np.square(p - t)) / 2, SUM),
+    expanded_square,
+)

@@ -1,1 +1,1 @@
-"""Inputs. A small `Recipe` expands into a `Case`, whose arrays follow the named dimensions of a `Form`."""
+"""A small `Recipe` expands into a `Case`, whose arrays follow the dimensions of a `Form`."""

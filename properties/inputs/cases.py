@@ -104,9 +104,9 @@ class Stress:
 class Form:
     """One way to call an op: for most ops, a rank and an axis.
 
-    `usual` gives each dimension a small size, and `round` a power of two. `lengths` are the dimensions that a declared limit
-    means. Samples along `batch` are independent, so each can hold another regime. A `flat` op
-    has no axis, so a limit on its length is one on the whole array.
+    `usual` gives each dimension a small size, and `round` a power of two. `lengths` are the
+    dimensions that a declared limit means. Samples along `batch` are independent, so each can hold
+    another regime. A `flat` op has no axis, so a limit on its length is one on the whole array.
     """
 
     arguments: tuple[Argument, ...]
@@ -199,7 +199,7 @@ class Case:
         return replace(self, arrays=tuple(arrays))
 
     def merged_into(self, form: Form) -> "Case | None":
-        """The same values in a form of lower rank, with the axes on each side of the op's merged."""
+        """The same values in a form of lower rank, merging the axes on each side of the op's."""
         (length, *_), dims, shape = form.lengths, form.arguments[0].dims, self.args[0].shape
         at, to = self.dims[0].index(length), dims.index(length)
         sizes = dict.fromkeys(form.usual, 1) | {length: shape[at]}

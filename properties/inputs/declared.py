@@ -47,7 +47,7 @@ class _AsGiven(Domain):
 
 
 def describe_argument(name: str, description: str | Array) -> tuple[Argument, str]:
-    """An argument from `"rows n"`, `"rows n: positive"` or an example, and its description as text."""
+    """An argument from `"rows n"`, `"rows n: positive"` or an example, and that as text."""
     if isinstance(description, str):
         argument, text = _parse(name, description), description
     elif is_real(description):

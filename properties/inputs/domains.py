@@ -101,7 +101,7 @@ class Probability(Domain):
         return widen(values).clip(0, 1)
 
     def room(self, values: Array) -> Array:
-        return values * (1 - values)
+        return np.asarray(values * (1 - values))
 
 
 @dataclass(frozen=True)
@@ -136,7 +136,7 @@ class Distribution(Probability):
 
 @dataclass(frozen=True)
 class Targets(Distribution):
-    """One-hot, soft and uniform targets, with no weight on a class that the first argument rules out."""
+    """One-hot, soft and uniform targets, with none on a class that the first argument rules out."""
 
     of_probabilities: bool
 

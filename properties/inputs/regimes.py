@@ -70,7 +70,8 @@ def _few(rng: Generator, rows: int, n: int) -> Array:
 
 def _scattered(rng: Generator, rows: int, n: int) -> Array:
     masked: Array = rng.random((rows, n)) < 0.5
-    return masked & (np.arange(n) != rng.integers(0, n, (rows, 1)))
+    masked[np.arange(rows), rng.integers(0, n, rows)] = False
+    return masked
 
 
 MASKS: dict[str, Pattern] = {

@@ -1,4 +1,4 @@
-"""The laws of the cross-entropies. One statement serves the forms on logits, labels and probabilities."""
+"""The laws of the cross-entropies. One statement of each serves all their forms."""
 
 from dataclasses import dataclass
 

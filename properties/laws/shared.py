@@ -48,7 +48,7 @@ def rising(f: Trial, x: Array, y: Array, axis: int | None) -> Claim:
 
 
 def remark(f: Trial, situation: str, gradient: bool = False) -> NoReturn:
-    """Report the first element of what the function gives in a situation that has no right answer."""
+    """Report the first element of what the function gives where there is no right answer."""
     try:
         outcome = f"gives {(f.gradients if gradient else f.results)[0].flat[0] + 0:.4g}"
     except Broken as error:

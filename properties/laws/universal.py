@@ -206,7 +206,7 @@ def _on_other_values(f: Trial, position: int = 0) -> Trial:
 
 
 def _is_stale(f: Trial, position: int) -> bool:
-    """Whether a right result comes back unchanged for other values, on which it is plainly wrong."""
+    """Whether a right result comes back unchanged for other values, where it is plainly wrong."""
     other = _on_other_values(f, position).called()
     if not all(map(_identical, other.results, f.results)) or not f.subject.oracle.accepts(
         other.given

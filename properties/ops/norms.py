@@ -53,7 +53,7 @@ class _Row:
         kappa = np.abs(x).mean(given.axis, keepdims=True) / std if centred else 0
         shape = [-1 if axis == given.axis % x.ndim else 1 for axis in range(x.ndim)]
         sizes = [np.abs(values).reshape(shape) for values in parameters]
-        weight, bias = (*sizes, *(1.0, 0.0)[len(sizes) :])
+        weight, bias = sizes[0] if sizes else 1.0, sizes[1] if sizes[1:] else 0.0
         return cls(np.abs(deviation) / std + given.precision.tiny, std, kappa + lost, weight, bias)
 
 

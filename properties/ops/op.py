@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mathcheck.properties.bounds import Oracle
-from mathcheck.properties.causes.evidence import Diagnosis
+from mathcheck.properties.causes.evidence import Causes
 from mathcheck.properties.inputs.signatures import Signature
 from mathcheck.properties.laws.law import Law
 from mathcheck.properties.laws.universal import EVERY_OP
@@ -20,7 +20,7 @@ class Op:
     signature: Signature
     oracle: Oracle
     own_laws: tuple[Law, ...] = ()
-    causes: tuple[Diagnosis, ...] = ()
+    causes: Causes = ()
     options: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     aliases: tuple[str, ...] = ()
     common_laws: tuple[Law, ...] = EVERY_OP
