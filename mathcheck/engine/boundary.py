@@ -32,9 +32,12 @@ def find_boundary(
     for dim, size in case.sizes.items():
         if size >= _SHORTEST:
             minimiser = Minimiser(case, fails, limits, new_shape)
-            minimiser.shorten(dim)
-            shortest = minimiser.case.sizes[dim]
-            if shortest >= _SHORTEST and shortest > limits.fit(case.form, {dim: 1})[dim]:
+            is_exact, shortest = minimiser.shorten(dim), minimiser.case.sizes[dim]
+            if (
+                is_exact
+                and shortest >= _SHORTEST
+                and shortest > limits.fit(case.form, {dim: 1})[dim]
+            ):
                 lengths[dim] = shortest
     threshold = _threshold(case, lambda each: limits.admits(each) and fails(each))
     parts = [f"from {at_length(dim, n)}" for dim, n in lengths.items()]

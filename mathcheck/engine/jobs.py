@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 from mathcheck import frameworks
 from mathcheck.engine.caller import Caller
-from mathcheck.engine.explain import make_failure
+from mathcheck.engine.explain import as_failure
+from mathcheck.engine.inquiry import Fault
 from mathcheck.engine.minimise import Minimiser
 from mathcheck.engine.results import Verdict
 from mathcheck.engine.sweep import Sweep, bind_for_sweep, sweep_part
@@ -100,7 +101,9 @@ def _call(job: Job, call: Call) -> None:
 
 def _verdict_on_death(job: Job, call: Call, reason: str) -> Verdict:
     law = gradient_runs if call.case.cotangents else runs
-    failure = make_failure(job.target(), job.settings, job.dtype, Violation(law, reason), call.case)
+    failure = as_failure(
+        Fault(Violation(law, reason), call.case), job.target(), job.settings, job.dtype
+    )
     return Verdict(
         job.function,
         job.op,

@@ -20,28 +20,18 @@ class Minimiser:
     """Holds the best failing case so far. `new_shape` is what a new shape costs, in calls."""
 
     def __init__(
-        self,
-        case: Case,
-        fails: Callable[[Case], bool],
-        limits: Limits,
-        new_shape: int = 0,
-        budget: int = _BUDGET,
+        self, case: Case, fails: Callable[[Case], bool], limits: Limits, new_shape: int = 0
     ) -> None:
         self.case, self._fails, self._limits = case, fails, limits
-        self._new_shape, self._budget, self._left = new_shape, budget, float(budget)
+        self._new_shape, self._left = new_shape, float(_BUDGET)
         self._forms: Sequence[Form] = ()
         self._shapes = {self._shape(case)}
 
     def run(self, forms: Sequence[Form]) -> Case:
         self._forms = forms
-        for stage in (
-            self._plain_layouts,
-            self._cut,
-            self._plain_values,
-            self._cut,
-            self._plain_values,
-        ):
-            self._left = self._budget
+        self._plain_layouts()
+        for stage in (self._cut, self._plain_values) * 2:
+            self._left = _BUDGET
             stage()
         return self.case
 
@@ -54,25 +44,25 @@ class Minimiser:
             self._drop_single(dim)
         self._lower_rank()
 
-    def shorten(self, dim: str) -> None:
-        """Find a short stretch of a dimension that still fails, and then bisect."""
-        whole, passes = self.case, 0
-        n = whole.sizes[dim]
-        for length in _lengths_below(n):
-            if any(self._try(whole.take(dim, kept)) for kept in _stretches(whole, dim, length)):
+    def shorten(self, dim: str) -> bool:
+        """Find a short stretch of a dimension that still fails, and bisect. Say if that ended."""
+        passes = 0
+        for length in _lengths_below(self.case.sizes[dim]):
+            if self._fails_at(dim, length):
                 break
             passes = length
-        while self.case.sizes[dim] - passes > 1 and self._left > 0:
-            length = self._limits.fit(self.case.form, {dim: (self.case.sizes[dim] + passes) // 2})[
-                dim
-            ]
+        while self._left > 0:
+            middle = (self.case.sizes[dim] + passes) // 2
+            length = self._limits.fit(self.case.form, {dim: max(middle, 1)})[dim]
             if not passes < length < self.case.sizes[dim]:
-                break
-            longer = self.case
-            if not any(
-                self._try(longer.take(dim, kept)) for kept in _stretches(longer, dim, length)
-            ):
+                return True
+            if not self._fails_at(dim, length):
                 passes = length
+        return False
+
+    def _fails_at(self, dim: str, length: int) -> bool:
+        case = self.case
+        return any(self._try(case.take(dim, kept)) for kept in _stretches(case, dim, length))
 
     def _try(self, case: Case) -> bool:
         if self._left <= 0 or not self._limits.admits(case):
@@ -91,12 +81,9 @@ class Minimiser:
     def _plain_layouts(self) -> None:
         for position, layout in enumerate(self.case.layouts):
             if layout != "contiguous":
-                layouts = (
-                    *self.case.layouts[:position],
-                    "contiguous",
-                    *self.case.layouts[position + 1 :],
-                )
-                self._try(replace(self.case, layouts=layouts))
+                layouts = list(self.case.layouts)
+                layouts[position] = "contiguous"
+                self._try(replace(self.case, layouts=tuple(layouts)))
 
     def _shrink_together(self) -> None:
         """Some faults need dimensions to stay equal."""
@@ -110,9 +97,8 @@ class Minimiser:
     def _halve(self, dim: str) -> None:
         """Close in on a fault that sits in a few elements, wherever they are."""
         while (n := self.case.sizes[dim]) > 1 and not self._new_shape:
-            if not any(
-                self._try(self.case.take(dim, half)) for half in np.array_split(np.arange(n), 2)
-            ):
+            halves = np.array_split(np.arange(n), 2)
+            if not any(self._try(self.case.take(dim, half)) for half in halves):
                 break
 
     def _drop_single(self, dim: str) -> None:
@@ -166,9 +152,7 @@ def _stretches(case: Case, dim: str, length: int) -> Iterator[Array]:
     if length > 1:
         yield np.where(head < length // 2, head, head + (n - length))
     values, dims = next(pair for pair in zip(case.args, case.dims, strict=False) if dim in pair[1])
-    profile = np.moveaxis(np.nan_to_num(widen(values).astype(float)), dims.index(dim), 0).reshape(
-        n, -1
-    )
+    profile = np.moveaxis(values.astype(float), dims.index(dim), 0).reshape(n, -1)
     for outlier in {int(profile.max(1).argmax()), int(profile.min(1).argmin())}:
         if length <= outlier < n - length:
             yield head + (outlier - length + 1)

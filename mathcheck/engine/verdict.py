@@ -8,13 +8,14 @@ from dataclasses import replace
 import numpy as np
 
 from mathcheck.engine.binding import Binding, bind
-from mathcheck.engine.explain import Explainer
+from mathcheck.engine.explain import as_failure, faults
+from mathcheck.engine.inquiry import Fault
 from mathcheck.engine.results import Verdict
 from mathcheck.engine.search import Findings, Lead, search
 from mathcheck.engine.target import Settings, Target
 from mathcheck.engine.ways import Refused
 from mathcheck.errors import CannotCheck
-from mathcheck.properties.inputs.cases import Case, shape_of
+from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.layouts import layout_of
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.laws.law import Law
@@ -38,21 +39,26 @@ def reach_verdict(target: Target, dtype: str, settings: Settings) -> Verdict:
         return Verdict(target.name, target.op.name, dtype, unchecked=(f"{dtype} ({error})",))
     laws = _laws(target, settings)
     findings = search(binding, laws, settings, apart=target.laws)
-    verdict = Verdict(
+    found = faults(target, binding, laws, findings)
+    # A definition that has no answer on most inputs vouches for nothing.
+    answered = bool(found) or not target.op.definition or np.mean(findings.judged) >= 0.5
+    return Verdict(
         target.name,
         target.op.name,
         dtype,
         binding.framework.name,
         binding.axis,
-        Explainer(target, settings, binding, laws).failures(findings),
+        tuple(as_failure(fault, target, settings, dtype) for fault in found),
         tuple(map(_note, findings.notes.values())),
         (*binding.unchecked, *_left_out(target, findings)),
-        {law.name: law.group for law in laws if law in findings.applied and not law.note},
+        {
+            law.name: law.group
+            for law in laws
+            if answered and law in findings.applied and not law.note
+        },
         tuple(law.name for law in laws if law in findings.broken),
         tuple(findings.samples),
     )
-    mostly_unjudged = findings.judged and np.mean(findings.judged) < 0.5
-    return replace(verdict, laws={}) if mostly_unjudged and not verdict.failures else verdict
 
 
 @quiet()
@@ -60,7 +66,6 @@ def judge_input(target: Target, dtype: str, settings: Settings, arrays: Sequence
     """Apply every law to one input: the arguments, and then any cotangents."""
     binding = bind(target, Precision.of(dtype))
     laws = [law for law in _laws(target, settings) if not law.note]
-    explainer = Explainer(target, settings, binding, laws)
     cases = list(_cases(binding, arrays))
     if not cases:
         shapes = ", ".join(str(values.shape) for values in arrays)
@@ -73,7 +78,10 @@ def judge_input(target: Target, dtype: str, settings: Settings, arrays: Sequence
         applied |= {law.name: law.group for law in used}
         if violations:
             break
-    failures = tuple(explainer.failure(each, each.case or case) for each in violations[:1])
+    failures = tuple(
+        as_failure(Fault(each, each.case or case), target, settings, dtype)
+        for each in violations[:1]
+    )
     broken = tuple(each.law.name for each in violations)
     return Verdict(
         target.name,
@@ -99,14 +107,7 @@ def _cases(binding: Binding, arrays: Sequence[Array]) -> Iterator[Case]:
     values = tuple(np.array(each, order="C") for each in arrays)
     for form in binding.forms:
         case = Case(form, values, tuple(map(layout_of, arrays)))
-        counts = (len(form.arguments), len(form.arguments) + len(form.outputs))
-        pairs = list(zip(values, case.dims, strict=False))
-        ranks_fit = len(values) in counts and all(
-            each.ndim == len(dims) for each, dims in pairs[: counts[0]]
-        )
-        if ranks_fit and all(
-            each.shape == shape_of(dims, case.sizes) for each, dims in pairs[: counts[0]]
-        ):
+        if len(values) - len(form.arguments) in (0, len(form.outputs)) and case.is_consistent:
             yield case
 
 

@@ -11,7 +11,7 @@ from numpy.random import Generator
 
 from mathcheck.properties.bounds import Axis
 from mathcheck.properties.inputs.regimes import KEY_REGIMES, Regime
-from mathcheck.properties.precision import Array, Precision, is_real
+from mathcheck.properties.precision import Array, Precision
 
 Dims = tuple[str | int, ...]
 """A shape, as names of dimensions and fixed sizes."""
@@ -178,6 +178,15 @@ class Case:
     def size(self) -> int:
         return max(values.size for values in self.arrays)
 
+    @property
+    def is_consistent(self) -> bool:
+        """Whether the arguments have the shapes that the form gives them."""
+        pairs = list(zip(self.args, self.dims, strict=False))
+        ranks_fit = all(values.ndim == len(dims) for values, dims in pairs)
+        return ranks_fit and all(
+            values.shape == shape_of(dims, self.sizes) for values, dims in pairs
+        )
+
     def without_cotangents(self) -> Self:
         return replace(self, arrays=self.args, layouts=self.layouts[: len(self.args)])
 
@@ -216,7 +225,7 @@ class Case:
         return Case(form, tuple(arrays), self.layouts)
 
     def _mended(self, position: int, values: Array) -> Array:
-        if position < len(self.args) and is_real(values):
+        if position < len(self.args):
             argument = self.form.arguments[position]
             values = argument.domain.mend(values, -1 if argument.axis is None else argument.axis)
         return np.asarray(values, dtype=self.arrays[position].dtype, order="C")

@@ -45,6 +45,9 @@ class _AsGiven(Domain):
     def make(self, draw: Draw) -> Array:
         return self.values.reshape(draw.rows, draw.n)
 
+    def mend(self, values: Array, axis: int) -> Array:
+        return self.values
+
 
 def describe_argument(name: str, description: str | Array) -> tuple[Argument, str]:
     """An argument from `"rows n"`, `"rows n: positive"` or an example, and that as text."""

@@ -1,0 +1,86 @@
+"""Functions that take their process down with them."""
+
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+SOUND = "def softplus(x): return np.logaddexp(x, np.float32(0))"
+
+
+@pytest.mark.parametrize(
+    ("body", "detail", "is_minimised"),
+    [
+        ("import ctypes; ctypes.string_at(0)", "it crashed the process: Segmentation fault", True),
+        (
+            "import os; print('last words', flush=True); os.abort()",
+            "after printing: last words",
+            True,
+        ),
+        ("import os; os._exit(0)", "it exited with status 0", True),
+        ("raise SystemExit(0)", "it raised SystemExit: 0", True),
+        ("np.empty(2**50)", "MemoryError", True),
+        ("print('x' * 2_000_000)", "it flooded its output", True),
+        ("[print('x' * 9999) for _ in iter(int, 1)]", "it flooded its output", True),
+        ("sum(iter(int, 1))", "it hung: a call took more than 4 s", False),
+        ("held = np.ones(6 * 10**7); sum(iter(int, 1))", "it ran out of memory", False),
+    ],
+)
+def test_a_death_is_a_failure_with_its_input_and_spares_the_others(cli, body, detail, is_minimised):
+    source = f"def tanh(x):\n    if (x > 50).any():\n        {body}\n    return np.tanh(x)\n{SOUND}"
+    limits = ["--timeout", "4" if "hung" in detail else "60", "--max-memory", "0.4", "--jobs", "1"]
+    result = cli("check", "k.py", *limits, "--json", "r.json", files={"k.py": source})
+    assert result.exit_code == 1
+    assert len(result.output) < 3000
+    dead, alive = json.loads(Path("r.json").read_text())["verdicts"]
+    assert alive["status"] == "passed"
+    (failure,) = dead["failures"]
+    assert detail in failure["detail"]
+    values = failure["inputs"][0]["values"]
+    assert max(values) > 50
+    assert (len(values) == 1) == is_minimised
+
+
+def test_a_crash_in_the_backward_pass(cli):
+    source = "import os\ndef tanh(x): return np.tanh(x)\ndef grad(x, g): os.abort()"
+    result = cli("check", "k.py:tanh", "--grad", "k.py:grad", files={"k.py": source})
+    assert "gradient_runs" in result.output
+    assert "cotangent = " in result.output
+
+
+def test_a_function_that_prints_a_little_passes_quietly(cli):
+    result = cli(
+        "check", "k.py", files={"k.py": "def tanh(x): print('chatter' * 2000); return np.tanh(x)"}
+    )
+    assert result.exit_code == 0
+    assert "chatter" not in result.output
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_reports_what_finished_and_leaves_no_process(tmp_path, stop):
+    fifo = tmp_path / "started"
+    subprocess.run(["mkfifo", fifo], check=True)
+    hangs = f"""
+def tanh(x):
+    import subprocess, time
+    subprocess.Popen(["sleep", "600"])
+    open({str(fifo)!r}, "w").close()
+    time.sleep(600)
+"""
+    (tmp_path / "k.py").write_text(f"import numpy as np\n{SOUND}\n{hangs}")
+    command = [sys.executable, "-m", "mathcheck", "check", "k.py", "-j", "1", "--json", "r.json"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as run:
+        fifo.read_text()
+        children = psutil.Process(run.pid).children(recursive=True)
+        run.send_signal(stop)
+        output = run.communicate(timeout=20)[0]
+    assert run.returncode == 130
+    assert "PASS softplus" in output
+    assert "Interrupted after 1 of 2 checks" in output
+    assert json.loads((tmp_path / "r.json").read_text())["interrupted"]
+    alive = psutil.wait_procs(children, timeout=3)[1]
+    assert all(each.status() == psutil.STATUS_ZOMBIE for each in alive)

@@ -1,0 +1,148 @@
+"""Functions as people have them."""
+
+import functools
+
+import numpy as np
+import pytest
+from kernels import rms_norm, row_softmax, row_softmax_grad, sigmoid, softmax
+from scipy import special
+
+from mathcheck import CannotCheck, check
+
+
+class Callable:
+    def __call__(self, x):
+        return softmax(x, 0)
+
+
+@pytest.mark.parametrize(
+    ("fn", "op", "axis"),
+    [
+        (softmax, "softmax", "every axis"),
+        (lambda x, dim: softmax(x, dim), "SoftMax", "every axis"),
+        (
+            lambda *args, **keywords: special.log_softmax(*args, **keywords),
+            "log-softmax",
+            "every axis",
+        ),
+        (lambda *args, **ignored: row_softmax(*args), "softmax", "axis -1 (found)"),
+        (functools.partial(softmax, axis=1), "softmax", "axis 1 (found)"),
+        (Callable(), "softmax", "axis 0 (found)"),
+        (lambda x: x.sum(), "sum", "whole array (found)"),
+        (lambda p, t: np.abs(p - t), "l1_loss", "elementwise (found)"),
+        (np.tanh, "tanh", None),
+    ],
+)
+def test_the_axis_is_passed_or_found(fn, op, axis):
+    report = check(fn, op)
+    assert report.ok, report
+    assert report.verdicts[0].axis == axis
+
+
+def test_a_softmax_over_the_whole_array_mixes_the_samples():
+    (failure,) = check(lambda x: softmax(x, None), "softmax").failures
+    assert "mixes the samples" in failure.cause
+
+
+def test_the_wrong_axis_fails_and_the_right_one_is_named():
+    (failure,) = check(row_softmax, "softmax", axis=0).failures
+    assert failure.cause == "It matches axis=-1."
+    assert "--axis -1" in failure.fix
+
+
+def test_a_fault_on_one_axis_is_found():
+    report = check(lambda x, axis: softmax(x, axis if x.ndim < 4 or axis != 1 else 2), "softmax")
+    assert [(each.inputs[0].ndim, each.axis) for each in report.failures] == [(4, 1)]
+
+
+def test_weights_are_passed_only_to_parameters_that_take_them():
+    seen = []
+
+    def with_eps(x, eps=1e-6):
+        seen.append(eps)
+        return rms_norm(x)
+
+    assert check(with_eps, "rms_norm").ok
+    assert set(seen) == {1e-6}
+    (failure,) = check(lambda x, weight=None: rms_norm(x), "rms_norm").failures
+    assert failure.cause == "It ignores the weight."
+
+
+def test_a_refused_rank_is_a_note():
+    def matrices_only(x):
+        assert x.ndim == 2, "matrices only"
+        return row_softmax(x)
+
+    report = check(matrices_only, "softmax")
+    assert report.ok
+    assert any(
+        note.startswith("not checked: rank 1, 3, 4") and "matrices only" in note
+        for note in report.notes
+    )
+
+
+def test_a_refused_length_is_a_failure():
+    def round_only(x):
+        if x.shape[-1] % 64:
+            raise ValueError("ragged")
+        return row_softmax(x)
+
+    (failure,) = check(round_only, "softmax").failures
+    assert (failure.law, failure.detail) == ("runs", "it raised ValueError: ragged")
+
+
+def single_only(x):
+    if x.dtype != np.float32:
+        raise TypeError("float32 only")
+    return sigmoid(x)
+
+
+def test_a_refused_dtype_is_not_checked():
+    report = check(single_only, "sigmoid", dtype=["fp16", np.float32])
+    assert report.ok
+    assert [each.status for each in report.verdicts] == ["not checked", "passed"]
+    assert "float16: not checked: float16 (it raised TypeError: float32 only)" in report.notes
+
+
+def test_nothing_checked_is_never_a_pass():
+    with pytest.raises(CannotCheck, match="float32 only"):
+        check(single_only, "sigmoid", dtype="float64")
+
+
+@pytest.mark.parametrize(
+    "result", [None, "text", {"a": 1}, (np.ones(2), np.ones(2)), [[1], [1, 2]]]
+)
+def test_what_is_no_array_of_numbers_is_a_failure(result):
+    (failure,) = check(lambda x: result, "sigmoid").failures
+    assert failure.law == "runs"
+    assert "not an array of numbers" in failure.detail
+
+
+def test_a_wider_result_is_a_note_and_a_narrower_one_a_failure():
+    wider = check(lambda x: sigmoid(x.astype(float)), "sigmoid")
+    assert wider.ok
+    assert "dtype: returns float64 for float32 input" in wider.notes
+    narrower = check(lambda x: sigmoid(x).astype(np.float16), "sigmoid")
+    assert [each.law for each in narrower.failures] == ["keeps_precision"]
+
+
+@pytest.mark.parametrize(
+    "grad",
+    [
+        row_softmax_grad,
+        lambda x, *, cotangent: (row_softmax_grad(x, cotangent), None),
+        lambda x, g, axis: np.moveaxis(
+            row_softmax_grad(np.moveaxis(x, axis, -1), np.moveaxis(g, axis, -1)), -1, axis
+        ),
+    ],
+)
+def test_gradient_functions_with_and_without_an_axis(grad):
+    report = check(softmax, "softmax", grad=grad)
+    assert report.ok, report
+    assert "gradient_matches_reference" in report.verdicts[0].laws
+
+
+def test_a_gradient_function_that_raises_is_a_failure():
+    assert [each.law for each in check(sigmoid, "sigmoid", grad=lambda x: x).failures] == [
+        "gradient_runs"
+    ]

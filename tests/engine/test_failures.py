@@ -1,0 +1,211 @@
+"""What a failure and a pass say."""
+
+import functools
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from kernels import naive_softmax, rms_norm, row_softmax, row_softmax_grad, sigmoid, softmax
+
+import mathcheck
+from mathcheck import check
+from mathcheck.engine.literals import array_source
+from mathcheck.properties.precision import DTYPES, Precision
+
+
+def test_an_overflow_is_shown_on_one_element_with_its_boundary():
+    (failure,) = check(naive_softmax, "softmax").failures
+    assert failure.inputs[0].tolist() == [100]
+    assert failure.boundary == "from x > 88.7"
+    assert "maximum" in failure.cause
+    assert np.isnan(failure.miss.got)
+    assert failure.miss.expected == 1
+
+
+def test_a_long_input_has_its_exact_length_and_a_short_reproducer():
+    def truncated(x):
+        return x[..., :4096].sum(-1)
+
+    (failure,) = check(truncated, "sum").failures
+    assert failure.inputs[0].shape == (4097,)
+    assert failure.boundary == "from length 4,097"
+    assert len(failure.reproducer) < 300
+    with pytest.raises(AssertionError):
+        exec(failure.reproducer, {"truncated": truncated})
+    exec(failure.reproducer, {"truncated": lambda x: x.sum(-1)})
+
+
+def test_an_input_that_cannot_be_written_is_reproduced_by_its_seed():
+    def wrong_on_variety(x):
+        return np.tanh(x) * (np.unique(x).size < 200)
+
+    (failure,) = check(wrong_on_variety, "tanh", seed=3).failures
+    assert "assert_correct(wrong_on_variety, 'tanh', dtype='float32', seed=3)" in failure.reproducer
+    with pytest.raises(AssertionError):
+        exec(failure.reproducer, {"wrong_on_variety": wrong_on_variety})
+
+
+def test_a_reproducer_runs_as_pasted_in_another_process(tmp_path):
+    report = check(functools.partial(softmax, axis=0), "softmax", "bf16", axis=-1)
+    run = subprocess.run(
+        [sys.executable, "-c", report.failures[0].reproducer],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert "AssertionError" in run.stderr
+    assert report.failures[0].law in run.stderr
+
+
+def test_the_inputs_keep_the_layout_that_fails():
+    def storage_order(x):
+        return np.tanh(x.ravel(order="K")).reshape(x.shape)
+
+    (failure,) = check(storage_order, "tanh").failures
+    (x,) = failure.inputs
+    assert not np.allclose(storage_order(x), np.tanh(x))
+
+
+def test_a_gradient_failure_has_its_cotangent():
+    (failure,) = check(
+        row_softmax, "softmax", grad=lambda x, g: 2 * row_softmax_grad(x, g)
+    ).failures
+    assert failure.cause == "The gradient of x is 2 times the true one."
+    assert failure.cotangent.shape == failure.inputs[0].shape
+
+
+def test_two_faults_are_two_failures():
+    def both(x):
+        result = naive_softmax(x)
+        x[...] = 0
+        return result
+
+    assert {each.law for each in check(both, "softmax").failures} == {
+        "leaves_inputs_unchanged",
+        "is_finite",
+    }
+
+
+def test_state_that_builds_up_is_named_and_reproduced_by_the_search():
+    def make():
+        largest = [0.0]
+
+        def fn(x):
+            largest[0] = max(largest[0], x.size)
+            return np.tanh(x) * (largest[0] < 100_000)
+
+        return fn
+
+    (failure,) = check(make(), "tanh").failures
+    assert "keeps state" in failure.cause
+    with pytest.raises(AssertionError):
+        exec(failure.reproducer, {"fn": make()})
+
+
+def test_rounding_that_varies_from_call_to_call_is_no_failure():
+    rng = np.random.default_rng(0)
+    assert check(lambda x: rng.permuted(x, axis=-1).sum(-1), "sum").ok
+
+
+def test_the_option_that_would_pass_is_named():
+    fn = functools.partial(rms_norm, eps=1e-5)
+    (failure,) = check(fn, "rms_norm").failures
+    assert failure.cause == "It matches eps=1e-05."
+    assert check(fn, "rms_norm", options={"eps": 1e-5}).ok
+
+
+def test_the_same_seed_gives_the_same_report_and_effort_a_longer_search():
+    first, again, other = (
+        check(row_softmax, "softmax", seed=seed).verdicts[0] for seed in (1, 1, 2)
+    )
+    assert first == again
+    assert first.samples != other.samples
+    assert len(check(row_softmax, "softmax", effort=2).verdicts[0].samples) > 1.9 * len(
+        first.samples
+    )
+
+
+def test_a_pass_has_its_error_and_headroom():
+    (verdict,) = check(lambda x: np.tanh(x.astype(float)).astype(np.float32), "tanh").verdicts
+    assert 0.49 < verdict.worst_ulp <= 0.5
+    assert 0.02 < verdict.share <= 0.5 / 16
+
+
+@pytest.mark.parametrize(
+    ("fn", "op", "note", "law"),
+    [
+        (rms_norm, "rms_norm", "overflow: overflows from |x| ≈ 1.", "survives_huge_inputs"),
+        (lambda x: 0.5 + np.tanh(x / 2) / 2, "sigmoid", "tail: loses", "keeps_relative_accuracy"),
+    ],
+)
+def test_strict_turns_a_note_into_a_failure(fn, op, note, law):
+    report = check(fn, op)
+    assert report.ok
+    assert any(each.startswith(note) for each in report.notes)
+    (failure,) = check(fn, op, strict=True).failures
+    assert failure.law == law
+    with pytest.raises(AssertionError, match=law):
+        exec(failure.reproducer, {"fn": fn})
+
+
+@pytest.mark.parametrize(("dtype", "start"), [("float64", "1e+09"), ("float32", "1")])
+def test_a_drifting_sum_gets_a_note_with_the_amount(dtype, start):
+    report = check(lambda x: np.cumsum(x, -1)[..., -1], "sum", dtype, strict=True)
+    (note,) = (each for each in report.notes if each.startswith("drift"))
+    assert note.startswith(f"drift: {start} plus")
+    assert note.endswith("drifts by -0.0463")
+
+
+def is_below_half(f, x):
+    """The result is below one half."""
+    return mathcheck.at_most(f(x), 0.5)
+
+
+def asserts_it(f, x):
+    assert (f(x) <= 0.5).all(), "above one half"
+
+
+@pytest.mark.parametrize(
+    "law",
+    [is_below_half, asserts_it, lambda f, x: f(x) <= 0.5, mathcheck.law(every=2)(is_below_half)],
+)
+def test_a_users_own_law(law):
+    (failure,) = check(sigmoid, "sigmoid", laws=[law]).failures
+    assert failure.inputs[0].tolist() == [1]
+    assert failure.cause is None
+    with pytest.raises(AssertionError):
+        exec(failure.reproducer, {"law": law, "is_below_half": is_below_half})
+
+
+def test_a_law_that_never_applies_is_not_checked():
+    def never(f, x):
+        raise mathcheck.Inapplicable
+
+    assert (
+        "not checked: your law never, which applied to no input"
+        in check(sigmoid, "sigmoid", laws=[never]).notes
+    )
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    "values",
+    [
+        0.1,
+        [[0.1, -np.inf], [-0.0, np.nan]],
+        np.full((3, 50), 1e-7),
+        np.repeat([1 / 3, 2], 500).reshape(2, 500),
+        np.tile(np.arange(9.0), (40, 1)),
+    ],
+)
+def test_an_array_is_written_exactly(dtype, values):
+    import ml_dtypes
+
+    array = Precision.of(dtype).round(values)
+    again = eval(array_source(array), {"np": np, "ml_dtypes": ml_dtypes})
+    assert (again.dtype, again.shape, again.tobytes()) == (
+        array.dtype,
+        array.shape,
+        array.tobytes(),
+    )

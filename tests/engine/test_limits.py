@@ -1,0 +1,76 @@
+"""Each declared limit turns a failure into a pass, and hides nothing else."""
+
+import numpy as np
+import pytest
+from kernels import naive_softmax, row_softmax, sigmoid
+
+from mathcheck import CannotCheck, Limits, check, reference
+
+
+def only_if(condition):
+    return lambda x: row_softmax(x) if condition(x) else np.zeros_like(x)
+
+
+def in_place(x):
+    x[...] = row_softmax(x)
+
+
+LIMITED = [
+    (only_if(lambda x: x.flags.c_contiguous), Limits(contiguous=True)),
+    (only_if(lambda x: x.shape[-1] <= 1000), Limits(max_length=1000)),
+    (only_if(lambda x: x.shape[-1] % 48 == 0), Limits(multiple_of=48)),
+    (only_if(lambda x: x.shape[-1] in (64, 768)), Limits(lengths=[64, 768])),
+    (only_if(lambda x: x.size // x.shape[-1] <= 1000), Limits(max_length={"batch": 30})),
+    (only_if(lambda x: x.ndim == 2), Limits(ranks=[2])),
+    (naive_softmax, Limits(values=(-30, 30))),
+    (in_place, Limits(in_place=True)),
+    (lambda x: row_softmax(x).astype(np.float16), Limits(returns="fp16")),
+    (lambda x: row_softmax(x) * np.float32(1.0009), Limits(rtol=1e-3)),
+    (lambda x: row_softmax(x).round(4), Limits(atol=1e-4)),
+]
+
+
+@pytest.mark.parametrize(("fn", "limits"), LIMITED, ids=[repr(limits) for _, limits in LIMITED])
+def test_a_declared_limit(fn, limits):
+    assert not check(fn, "softmax", axis=-1).ok
+    report = check(fn, "softmax", axis=-1, limits=limits)
+    assert report.ok, report
+    assert any("anything outside Limits(" in note for note in report.notes)
+
+    def faulty(x):
+        return fn(x * np.float32(1.1))
+
+    failure = check(faulty, "softmax", axis=-1, limits=limits).failures[0]
+    with pytest.raises(AssertionError, match=failure.law):
+        exec(failure.reproducer, {"faulty": faulty})
+
+
+def test_the_length_of_an_op_without_an_axis_is_its_size():
+    assert check(
+        lambda x: sigmoid(x) * (x.size <= 500), "sigmoid", limits=Limits(max_length=500)
+    ).ok
+
+
+def test_an_approximation_covers_its_gradient():
+    def grad(x, cotangent):
+        return reference.vjp("gelu", x, cotangent=cotangent, approximate="tanh")
+
+    def fn(x):
+        return reference.gelu(x, approximate="tanh")
+
+    assert check(fn, "gelu", grad=grad, limits=Limits(atol=5e-4)).ok
+    assert not check(fn, "gelu", grad=grad, limits=Limits(atol=4e-4)).ok
+
+
+@pytest.mark.parametrize(
+    ("limits", "message"),
+    [
+        (Limits(max_length={"lenght": 3}), "Did you mean 'length'"),
+        (Limits(max_length=8, multiple_of=16), "no length up to 8"),
+        (Limits(ranks=[7]), "no rank"),
+        ({"contiguous": True}, "must be a mathcheck.Limits"),
+    ],
+)
+def test_limits_that_cannot_be_kept_to(limits, message):
+    with pytest.raises(CannotCheck, match=message):
+        check(row_softmax, "softmax", limits=limits)
