@@ -1,0 +1,1 @@
+"""JAX kernels, all compiled with `jit`."""

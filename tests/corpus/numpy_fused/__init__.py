@@ -1,0 +1,1 @@
+"""NumPy kernels of ops outside the catalogue, each after its plain definition."""

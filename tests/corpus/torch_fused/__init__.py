@@ -1,0 +1,1 @@
+"""PyTorch kernels of ops outside the catalogue, each after its plain definition."""
