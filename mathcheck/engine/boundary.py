@@ -17,6 +17,8 @@ from mathcheck.properties.precision import widen
 _SHORTEST = 9
 """That it takes a few elements to show a fault is no boundary."""
 
+_NOTABLE = 50
+
 
 @dataclass(frozen=True)
 class Boundary:
@@ -41,7 +43,9 @@ def find_boundary(
                 lengths[dim] = shortest
     threshold = _threshold(case, lambda each: limits.admits(each) and fails(each))
     parts = [f"from {at_length(dim, n)}" for dim, n in lengths.items()]
-    parts += [_in_words(case, threshold)] if threshold else []
+    # Beside a length, a small magnitude says only how large the error must be to show.
+    if threshold and not (lengths and threshold.magnitude < _NOTABLE):
+        parts.append(_in_words(case, threshold))
     return Boundary(lengths, threshold, ", ".join(parts) or None)
 
 
