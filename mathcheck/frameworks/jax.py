@@ -1,5 +1,6 @@
 """The adapter for JAX: plain, `jit` and `custom_vjp` functions."""
 
+import re
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -44,13 +45,16 @@ class Jax(NumPy):
 
         try:
             outputs, pullback = jax.vjp(of_leaves, *(args[i] for i in wrt))
-        except (TypeError, ValueError, NotImplementedError) as error:  # It ran without tracing.
-            raise NoBackward(str(error)) from error
-        try:
-            return list(
-                pullback([g.astype(y.dtype) for g, y in zip(cotangents, outputs, strict=True)])
-            )
-        except (ValueError, NotImplementedError) as error:
-            if isinstance(error, NotImplementedError) or "Reverse-mode" in str(error):
+            pairs = zip(cotangents, outputs, strict=True)
+            return list(pullback([g.astype(y.dtype) for g, y in pairs]))
+        except Exception as error:
+            if _has_no_rule(error):
                 raise NoBackward(str(error)) from error
             raise
+
+
+def _has_no_rule(error: Exception) -> bool:
+    """Whether it cannot be traced or differentiated, as against having a rule that is broken."""
+    if isinstance(error, ValueError):  # Callbacks, foreign calls, Pallas kernels and while loops.
+        return bool(re.search("support JVP|differentiat|Linearization", str(error)))
+    return isinstance(error, NotImplementedError | jax.errors.JAXTypeError)

@@ -2,8 +2,11 @@
 
 import copy
 import functools
+import inspect
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -15,12 +18,15 @@ from mathcheck.frameworks.noise import Noise
 from mathcheck.frameworks.numpy import Function, NoBackward, NumPy
 from mathcheck.properties.precision import Array, Precision
 
+# How PyTorch says that it cannot differentiate an op, a custom op, or code that works in place.
+_NO_BACKWARD = re.compile("derivative for .* not implemented|no autograd formula|inplace operation")
+_STATE = (torch.Tensor, torch.nn.Module, dict, list, tuple, set, MethodType, functools.partial)
+
 
 class Torch(NumPy):
     name = "torch"
-    layouts = tuple(
-        layout for layout in NumPy.layouts if layout != "flipped"
-    )  # No negative strides.
+    # Tensors have no negative strides.
+    layouts = tuple(layout for layout in NumPy.layouts if layout != "flipped")
 
     def __init__(self, device: str = "cpu") -> None:
         try:
@@ -29,15 +35,19 @@ class Torch(NumPy):
             raise CannotCheck(f"PyTorch cannot use the device {device!r}: {error}") from error
 
     def prepare(self, fn: Function, precision: Precision) -> Function:
-        if isinstance(fn, torch.nn.Module):  # `to` works in place, and the module is the user's.
-            module: Function = copy.deepcopy(fn).to(self.device, getattr(torch, precision.name))
-            return module
-        return fn.apply if _is_autograd_function(fn) else fn  # type: ignore[attr-defined]
+        owner = fn.__self__ if isinstance(fn, MethodType) else fn
+        if isinstance(owner, torch.nn.Module):
+            module: Function = _converted(owner, self.device, getattr(torch, precision.name))
+            return MethodType(fn.__func__, module) if isinstance(fn, MethodType) else module
+        if function := _autograd_function(fn):
+            return _taking_keywords(function.apply, self.described_by(function))
+        return fn
 
     def described_by(self, fn: Any) -> Any:
-        if _is_autograd_function(fn) and fn.setup_context is torch.autograd.Function.setup_context:
-            return functools.partial(fn.forward, None)  # Its first parameter is the context.
-        return fn.forward if isinstance(fn, torch.nn.Module) or _is_autograd_function(fn) else fn
+        if function := _autograd_function(fn):
+            takes_context = function.setup_context is torch.autograd.Function.setup_context
+            return functools.partial(function.forward, None) if takes_context else function.forward
+        return fn.forward if isinstance(fn, torch.nn.Module) else fn
 
     def session(self, precision: Precision) -> AbstractContextManager[object]:
         context: AbstractContextManager[object] = torch.no_grad()
@@ -85,9 +95,8 @@ class Torch(NumPy):
             ]
             try:
                 result = fn(*args)
-            except (
-                RuntimeError
-            ) as error:  # It ran without gradients: it uses .numpy(), out= or the like.
+            except RuntimeError as error:
+                # It ran without gradients, so it uses .numpy(), out= or the like.
                 raise NoBackward(str(error)) from error
             outputs = result if isinstance(result, tuple | list) else [result]
             pairs = [
@@ -104,7 +113,7 @@ class Torch(NumPy):
                     torch.autograd.grad(outputs, leaves, cotangents, materialize_grads=True)
                 )
             except RuntimeError as error:
-                if isinstance(error, NotImplementedError) or "inplace operation" in str(error):
+                if isinstance(error, NotImplementedError) or _NO_BACKWARD.search(str(error)):
                     raise NoBackward(str(error)) from error
                 raise
 
@@ -155,5 +164,33 @@ def _is_wide(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and value.dtype in (torch.float32, torch.float64)
 
 
-def _is_autograd_function(fn: object) -> bool:
-    return isinstance(fn, type) and issubclass(fn, torch.autograd.Function)
+def _converted(module: Any, device: Any, dtype: Any) -> Any:
+    """A copy of the module on a device and in a dtype. `to` alone would change the user's."""
+    # A compiled extension or kernel that the module holds cannot be copied, and need not be.
+    attributes = (value for part in module.modules() for value in vars(part).values())
+    shared = {id(value): value for value in attributes if not isinstance(value, _STATE)}
+    copied = copy.deepcopy(module, shared).to(device, dtype)
+    for part in copied.modules():  # `to` leaves out tensors that are not registered as buffers.
+        for name, value in vars(part).items():
+            if isinstance(value, torch.Tensor):
+                vars(part)[name] = value.to(device, dtype if value.is_floating_point() else None)
+    return copied
+
+
+def _autograd_function(fn: Any) -> Any:
+    """The `autograd.Function` class that `fn` is, or is the `apply` of."""
+    owner = getattr(fn, "__self__", fn) if getattr(fn, "__name__", "") == "apply" else fn
+    return owner if isinstance(owner, type) and issubclass(owner, torch.autograd.Function) else None
+
+
+def _taking_keywords(apply: Function, forward: Function) -> Function:
+    """Older versions of PyTorch take the arguments of `apply` only by position."""
+    signature = inspect.signature(forward)
+
+    def call(*args: Any, **keywords: Any) -> Any:
+        bound = signature.bind(*args, **keywords)
+        if keywords:
+            bound.apply_defaults()
+        return apply(*bound.args, **bound.kwargs)
+
+    return call

@@ -1,0 +1,33 @@
+"""Each example, run as a script."""
+
+import runpy
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+import torch
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+needs_triton = pytest.mark.skipif(
+    not (find_spec("triton") and torch.cuda.is_available()), reason="needs Triton and a CUDA GPU"
+)
+
+
+@pytest.mark.parametrize(
+    ("script", "verdicts", "has_gradients"),
+    [
+        ("torch_backward.py", 2, True),
+        ("jax_function.py", 1, True),
+        ("onnx_session.py", 1, False),
+        ("kernelbench/vet.py", 1, True),
+        pytest.param("triton_softmax.py", 3, False, marks=needs_triton),
+    ],
+)
+def test_example_passes(script, verdicts, has_gradients, capsys, monkeypatch):
+    path = EXAMPLES / script
+    monkeypatch.setattr(sys, "path", [str(path.parent), *sys.path])
+    runpy.run_path(str(path), run_name="__main__")
+    printed = capsys.readouterr().out
+    assert printed.count("PASS") == verdicts
+    assert ("not checked gradients" not in printed) == has_gradients
