@@ -1,4 +1,4 @@
-"""What the two benchmarks of the reference share. Import it before the tests' helpers."""
+"""What the benchmarks share. Import it before the tests' helpers."""
 
 import sys
 from collections.abc import Iterable, Sequence

@@ -1,6 +1,7 @@
 """The options that several commands take."""
 
 import ast
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -63,6 +64,17 @@ def _finite(ctx: click.Context, param: click.Parameter, value: float | None) -> 
     if value is not None and not 0 < value < math.inf:
         raise click.BadParameter("it must be a number above 0")
     return value
+
+
+def _warming_up(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def warmed_up(**given: Any) -> None:
+        from mathcheck.engine.workers import warm_up
+
+        warm_up()
+        command(**given)
+
+    return warmed_up
 
 
 as_op = click.option(
@@ -176,6 +188,7 @@ workers = _together(
         metavar="N",
         help="Worker processes.  [default: one for each core]",
     ),
+    _warming_up,
 )
 reports = _together(
     click.option("--json", type=OutputPath(), metavar="FILE", help="Write the report as JSON."),

@@ -61,8 +61,11 @@ def _accounts_for(fault: Fault, lead: Lead) -> bool:
     trial, violation = lead
     if violation.law.group == "identities":
         return fault.law.group in ("values", "identities")
-    comparable = violation.miss is not None and violation.law.group == fault.law.group
-    return comparable and fault.cause is not None and fault.cause.explains(trial)
+    if violation.miss is None or violation.law.group != fault.law.group:
+        return False
+    # A gradient within its bound breaks only an identity.
+    is_identity = violation.law.group == "gradients" and all(trial.gradient_claims)
+    return is_identity or (fault.cause is not None and fault.cause.explains(trial))
 
 
 def _precedence(fault: Fault) -> tuple[bool, ...]:

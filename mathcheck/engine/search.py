@@ -11,14 +11,13 @@ from mathcheck.engine.results import Sample
 from mathcheck.engine.target import Settings
 from mathcheck.properties.causes.evidence import LONG
 from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.inputs.draws import drawn
 from mathcheck.properties.inputs.probes import probes
 from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.laws.law import Law, Violation
 from mathcheck.properties.laws.trial import Trial
 from mathcheck.properties.laws.universal import gradient_is_finite, is_finite
 
-_DRAWS = 24
+_DRAWS = 16
 _ELEMENTS = 40_000_000
 """Past this many elements for each unit of effort, a kernel built for one large size is done."""
 
@@ -76,6 +75,8 @@ def _apply(
 
 
 def _recipes(binding: Binding, settings: Settings) -> Iterator[Recipe]:
+    from mathcheck.properties.inputs.draws import drawn  # Only a worker needs Hypothesis.
+
     sparing, limits = binding.framework.compiles_each_shape, binding.subject.limits
     fixed = probes(binding.forms, binding.layouts, sparing)
     recipes = [

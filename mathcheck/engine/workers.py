@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from multiprocessing import forkserver
 from pathlib import Path
 from queue import LifoQueue
 from typing import Any, Self, TypeVar
@@ -29,6 +30,7 @@ _R = TypeVar("_R")
 MOST_OUTPUT = 1_000_000
 """The bytes that one call may print."""
 
+_PRELOADED = ["mathcheck.discovery", "mathcheck.engine.jobs", "mathcheck.properties.inputs.draws"]
 _IMPORT_SECONDS = 120
 _POLL_SECONDS = 0.05
 
@@ -101,6 +103,15 @@ def _follow_supervisor() -> None:
     assert supervisor
     supervisor.join()
     os._exit(1)
+
+
+def warm_up() -> None:
+    """Have the workers' imports run while the caller does its own."""
+    # Idle OpenMP threads would spin on the cores of the other workers.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    if _FORKS:
+        _CONTEXT.set_forkserver_preload(_PRELOADED)
+        forkserver.ensure_running()
 
 
 class Worker:
@@ -198,10 +209,6 @@ class Workers:
         self._timeout, self._memory = timeout, memory or psutil.virtual_memory().total / 4
 
     def __enter__(self) -> Self:
-        if _FORKS:
-            _CONTEXT.set_forkserver_preload(["mathcheck.engine.jobs"])
-        # Idle OpenMP threads would spin on the cores of the other workers.
-        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
         self._folder, self._stopping = (
             tempfile.TemporaryDirectory(prefix="mathcheck-"),
             threading.Event(),

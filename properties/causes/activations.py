@@ -13,7 +13,9 @@ _STABLE_SOFTPLUS = (
 
 
 def sigmoid(x: Array) -> Array:
-    return np.asarray(reference.sigmoid(x)).astype(x.dtype)
+    """As kernels write it, so that it rounds as theirs does."""
+    small = np.exp(-np.abs(x))
+    return np.asarray(np.where(x >= 0, 1, small) / (1 + small))
 
 
 @mistake("Use 1 / (1 + exp(−x)), or exponentiate −|x| only.", in_dtype=True)

@@ -25,7 +25,7 @@ def diagnose(evidence: Evidence, own: Sequence[Diagnosis]) -> Cause | None:
     if evidence.law is universal.has_right_shape:
         stages += [[other_convention], OF_SHAPE]
     elif evidence.law not in (universal.runs, universal.gradient_runs):
-        stages += [[other_convention, *own, *_WRONG_ANYWHERE], LIKELY_SIGNS]
+        stages += [[other_convention, *own, *_WRONG_ANYWHERE], [*LIKELY_SIGNS, single_precision]]
     for stage in stages:
         best = None
         for cause in (cause for diagnosis in stage for cause in diagnosis(evidence)):
@@ -33,7 +33,7 @@ def diagnose(evidence: Evidence, own: Sequence[Diagnosis]) -> Cause | None:
             if best.fit == 1:
                 break
         if best:
-            return replace(best, vague=stage is LIKELY_SIGNS)
+            return replace(best, vague=LIKELY_SIGNS[0] in stage)
     return None
 
 
@@ -167,8 +167,10 @@ def narrower_arithmetic(evidence: Evidence) -> Iterator[Cause]:
                 evidence, trial, [narrow.nearest(a) if is_real(a) else a for a in trial.args]
             )
 
+        # Results that fit the narrow dtype say something only where the true ones do not.
+        claims = [claim for trial in trials for claim in evidence.claims(trial)]
         results = np.concatenate(
-            [claim.got.ravel() for trial in trials for claim in evidence.claims(trial)]
+            [claim.got[narrow.nearest(claim.expected) != claim.expected] for claim in claims]
         )
         results = results[np.isfinite(results)]
         if np.unique(results).size > 8 and (narrow.nearest(results) == results).all():
@@ -178,6 +180,17 @@ def narrower_arithmetic(evidence: Evidence) -> Iterator[Cause]:
             yield from evidence.cause(
                 on_rounded, f"It rounds its {own.name} input to {narrow.name}.", fix
             )
+
+
+def single_precision(evidence: Evidence) -> Iterator[Cause]:
+    float32, trials = Precision.of("float32"), [evidence.smallest, *evidence.failing]
+    is_numeric = evidence.law in (universal.matches_reference, universal.gradient_matches_reference)
+    is_double = evidence.smallest.given.precision.name == "float64"
+    if is_numeric and is_double and all(_right_in(float32, evidence, each) for each in trials):
+        yield Cause(
+            "It is only as accurate as float32.",
+            "Look for a constant, a cutoff, a series or a buffer that was made for float32.",
+        )
 
 
 def _right_in(narrow: Precision, evidence: Evidence, trial: Trial) -> bool:

@@ -146,7 +146,7 @@ def past_a_block(evidence: Evidence) -> Iterator[Cause]:
     for dim, length in evidence.lengths.items():
         if length > 8 and math.log2(length - 1).is_integer():
             yield Cause(
-                f"It first fails at {at_length(dim, length)}, one past a block of {length - 1:,}.",
+                f"It first fails at {at_length(dim, length)}, one past a power of two.",
                 "Check the last, partial block, and what each block carries over to the next.",
             )
 
@@ -157,8 +157,8 @@ def higher_rank(evidence: Evidence) -> Iterator[Cause]:
     matrices_pass = sum(trial.case.form.rank == 2 for trial in evidence.passing) > 20
     if min(ranks) > 2 and matrices_pass and evidence.smallest.case.size <= 64:
         yield Cause(
-            f"It is right on matrices, and mixes up the axes from rank {min(ranks)}.",
-            "Check each reshape and transpose, or declare Limits(ranks=...).",
+            f"It is right on matrices, and wrong from rank {min(ranks)}.",
+            "Check each reshape, transpose and count, or declare Limits(ranks=...).",
         )
 
 

@@ -36,7 +36,7 @@ def _narrow_total(given: Given, x: Array) -> Array:
 
 @mistake(_WIDEN, block=BLOCKS[1:11])
 def _narrow_total_of_blocks(given: Given, x: Array, block: int) -> Array:
-    """It keeps the running total of its blocks in {dtype}, where it stalls or overflows."""
+    """It keeps the sums of its blocks, or their total, in {dtype}: they stall or overflow."""
     totals = padded(x, block).reshape(*x.shape[:-1], -1, block).sum(-1, dtype=np.float64)
     return np.asarray(_narrow_total.formula(given, totals)).astype(x.dtype)
 

@@ -197,20 +197,21 @@ def _identical(first: Array, second: Array) -> bool:
     return first.shape == second.shape and first.tobytes() == second.tobytes()
 
 
-def _on_other_values(f: Trial, position: int = 0) -> Trial:
+def _on_other_values(f: Trial, position: int = 0, turn: int = 1) -> Trial:
     """The trial with other valid values, of the same shape, for one argument."""
-    moved, domain = np.roll(f.args[position], 1), f.case.form.arguments[position].domain
+    moved, domain = np.roll(f.args[position], turn), f.case.form.arguments[position].domain
     if isinstance(domain, Real) and domain.holds_anything:
-        moved = 1 - np.abs(moved) / 2
+        moved = turn * (1 - np.abs(moved) / 2)
     return f.on(*f.case.with_array(position, moved).args)
 
 
 def _is_stale(f: Trial, position: int) -> bool:
     """Whether a right result comes back unchanged for other values, where it is plainly wrong."""
-    other = _on_other_values(f, position).called()
-    if not all(map(_identical, other.results, f.results)) or not f.subject.oracle.accepts(
-        other.given
-    ):
+    for turn in (-1, 1):  # Twice, since a step function can give one result for two inputs.
+        other = _on_other_values(f, position, turn).called()
+        if not all(map(_identical, other.results, f.results)):
+            return False
+    if not f.subject.oracle.accepts(other.given):
         return False
     # A function that always gives 0, or that ignores an argument, can be right on a plain input.
     values = f.args[position]

@@ -14,7 +14,4 @@ def assert_judged_as_labelled(case):
         with pytest.raises(AssertionError, match=failure.law):
             exec(failure.reproducer, {})
     causes = [failure.cause for failure in report.failures if failure.cause]
-    if case.wrong_cause:
-        assert any(case.wrong_cause in cause for cause in causes), f"Label it anew: {causes}"
-        pytest.xfail(f"wrong cause: {case.wrong_cause}")
     assert case.is_explained_by(report) if case.cause else not causes, f"Reported: {causes}"

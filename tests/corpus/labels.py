@@ -26,8 +26,6 @@ class Case:
     blind: bool = False
     cause: str | None = None
     """A phrase of the reported cause, which is true of the code. None if no cause is reported."""
-    wrong_cause: str | None = None
-    """A phrase of a reported cause that is not true of the code: a known fault of mathcheck."""
 
     def __str__(self):
         return self.fn.__name__

@@ -9,7 +9,7 @@ from corpus.common import SPARSE
 from corpus.labels import faulty, sound
 
 
-@faulty("softmax", axis=1, cause="mixes up the axes from rank 3")
+@faulty("softmax", axis=1, cause="wrong from rank 3")
 @jax.jit
 def softmax_over_trailing_axes(x):
     """Normalises over axis 1 and everything after it; right only for matrices."""

@@ -18,7 +18,7 @@ def pairwise_distance_expanded(a, b):
     return np.sqrt(np.maximum(squared, 0))
 
 
-@faulty(pairwise_distance, cause="one past a block of 16")
+@faulty(pairwise_distance, cause="17, one past")
 def pairwise_distance_skips_last_tile(a, b):
     """Round the number of 16-column output tiles down instead of up."""
     out = np.zeros((len(a), len(b)), a.dtype)
@@ -80,7 +80,7 @@ def _online_entropy(logits, rescale_moment):
     return np.log(total) - moment / total
 
 
-@faulty(entropy, cause="one past a block of 64")
+@faulty(entropy, cause="65, one past")
 def entropy_online_stale_moment(logits):
     """Forget to rescale one accumulator when the running maximum rises."""
     return _online_entropy(logits, rescale_moment=False)

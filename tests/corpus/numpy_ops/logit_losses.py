@@ -149,7 +149,7 @@ def sparse_loss_compacts_rows(logits, labels):
     return -(0.8 * pick(logp, labels.reshape(-1)[kept]) + 0.2 * logp.mean(-1)).mean()
 
 
-@faulty("sigmoid_cross_entropy")
+@faulty("sigmoid_cross_entropy", cause="clips probabilities to [1e-07")
 def sigmoid_cross_entropy_clipped(logits, targets):
     """Clips probabilities to [1e-7, 1 - 1e-7], which caps the loss near 16."""
     p = np.clip(sigmoid(logits), 1e-7, 1 - 1e-7)
@@ -160,7 +160,7 @@ def sigmoid_cross_entropy_clipped(logits, targets):
     "sigmoid_cross_entropy",
     options={"reduction": "mean"},
     blind=True,
-    wrong_cause="mixes up the axes",
+    cause="wrong from rank 3",
 )
 def sigmoid_loss_mean_over_two_axes(logits, targets):
     """Divides by rows times columns, which is not the element count past rank 2."""

@@ -115,7 +115,7 @@ def softmax_max_from_first_tile(x):
     return e / e.sum(-1, keepdims=True)
 
 
-@faulty("softmax", axis=1, blind=True, cause="mixes up the axes from rank 4")
+@faulty("softmax", axis=1, blind=True, cause="wrong from rank 4")
 def softmax_channels_swap_height_and_width(x):
     """Undoes a swapaxes with a moveaxis, which scrambles the pixels at rank 4 only."""
     return np.moveaxis(softmax(x.swapaxes(1, -1)), -1, 1).reshape(x.shape)

@@ -16,7 +16,7 @@ def linear_gelu(x, w, b):
     return 0.5 * z * (1 + torch.erf(z / math.sqrt(2)))
 
 
-@faulty(linear_gelu, cause="one past a block of 32")
+@faulty(linear_gelu, cause="33, one past")
 def linear_gelu_drops_k_remainder(x, w, b):
     """Loop over whole tiles of 32 only, once there is at least one."""
     k = x.shape[1] // 32 * 32 or x.shape[1]
@@ -116,7 +116,7 @@ def causal_conv(x, taps):
     return sum(padded[:, i : i + x.shape[1]] * taps[:, i, None] for i in range(4))
 
 
-@faulty(causal_conv, blind=True, cause="one past a block of 512")
+@faulty(causal_conv, blind=True, cause="513, one past")
 def causal_conv_short_halo(x, taps):
     """Carry two samples instead of three into each chunk of 512."""
     parts = [causal_conv(x[:, :512], taps)]

@@ -13,7 +13,7 @@ def lion_step(param, grad, momentum):
     return param - 0.01 * (torch.sign(0.9 * momentum + 0.1 * grad) + 0.1 * param)
 
 
-@faulty(lion_step, wrong_cause="depends on earlier calls")
+@faulty(lion_step)
 def lion_step_wrong_beta(param, grad, momentum):
     """Blend with the momentum's own decay rate, 0.99, instead of 0.9."""
     return param * 0.999 - 0.01 * torch.sign(torch.lerp(momentum, grad, 0.01))

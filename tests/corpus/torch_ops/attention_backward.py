@@ -95,7 +95,7 @@ def attention_backward_causal_by_tile(q, k, v):
     return with_backward(lambda q, k, v: attend(q, k, v, causal_mask(q)), backward, q, k, v)
 
 
-@faulty("attention", "bfloat16", blind=True, cause="one past a block of 16")
+@faulty("attention", "bfloat16", blind=True, cause="17, one past")
 def attention_backward_loops_to_query_length(q, k, v):
     """Bounds the key loop of dv by the query length, so extra keys get no gradient."""
 

@@ -67,7 +67,7 @@ def cross_entropy_backward_overwrites_logits(logits, labels):
     axis=-1,
     options={"reduction": "mean", "ignore_index": IGNORE},
     blind=True,
-    cause="one past a block of 1,024",
+    cause="1,025, one past",
 )
 def cross_entropy_mean_of_chunk_means(logits, labels):
     """Averages the means of 1024-row chunks, whatever number of rows each one keeps."""

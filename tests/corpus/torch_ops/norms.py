@@ -63,7 +63,7 @@ def _layer_norm_backward(x, weight, bias, grad):
     return dx, as_rows(grad * normed).sum(0), as_rows(grad).sum(0)
 
 
-@faulty("layer_norm", axis=-1, options={"eps": 1e-5}, blind=True, cause="one past a block of 256")
+@faulty("layer_norm", axis=-1, options={"eps": 1e-5}, blind=True, cause="257, one past")
 def layer_norm_bias_grad_lock_collision(x, weight, bias):
     """Stores into 256 partial bias buffers instead of adding, keeping the last 256 rows."""
 

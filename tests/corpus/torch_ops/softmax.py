@@ -82,7 +82,7 @@ def torch_log_softmax(x):
     return torch.log_softmax(x, 0, dtype=torch.float32).to(x.dtype)
 
 
-@faulty("logsumexp", axis=1, blind=True, wrong_cause="2 times the true one")
+@faulty("logsumexp", axis=1, blind=True)
 def logsumexp_max_half_detached(x):
     """Detaches the maximum where it is subtracted but not where it is added back."""
     top = x.amax(1, keepdim=True)
