@@ -1,4 +1,4 @@
-"""The ops of the libraries that `mathcheck audit` checks: a module for each, imported in a worker."""
+"""The ops that `mathcheck audit` checks: a module for each library, imported in a worker."""
 
 import importlib
 import importlib.metadata
@@ -47,6 +47,8 @@ class Entry:
     def target(self) -> Target:
         module = f"{__name__}.{self.library}"
         fn = getattr(importlib.import_module(module), self.attribute)
+        if self.library == "jax":  # Or a worker keeps gigabytes of what it compiled for other ops.
+            importlib.import_module("jax").clear_caches()
         framework = self.library if self.library in ("torch", "jax") else "numpy"
         target = make_target(fn, self.op, axis=self.axis, options=self.options, framework=framework)
         return replace(target, sources={"fn": f"mathcheck.load({f'{module}:{self.attribute}'!r})"})
@@ -55,7 +57,7 @@ class Entry:
 def audited(
     op: str = "", variant: str = "", axis: Axis = None, **options: Any
 ) -> Callable[[_Function], _Function]:
-    """Enrol a function in the audit, as the op that it is named after unless `op` says otherwise."""
+    """Enrol a function in the audit, as `op` or else as the op that it is named after."""
 
     def enrol(fn: _Function) -> _Function:
         library = fn.__module__.rpartition(".")[2]

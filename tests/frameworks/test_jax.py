@@ -102,6 +102,12 @@ def test_no_backward_pass_is_a_note(fn):
     assert any("no backward pass" in note for note in report.notes)
 
 
+def test_the_slope_of_abs_at_zero_is_a_convention():
+    report = check(jax.jit(lambda a, b: jnp.abs(a - b).sum()), "l1_loss")
+    assert report.ok, report
+    assert any(note.endswith("equals target gives 1") for note in report.notes)
+
+
 def test_a_donated_argument_is_no_fault():
     assert check(jax.jit(jnp.tanh, donate_argnums=0), "tanh").ok
 
