@@ -35,5 +35,10 @@ def first_line(text: str) -> str:
 
 def most_telling(errors: Iterable[_Error]) -> _Error:
     """The first error that says more than that the way of calling was guessed wrong."""
-    guessed_wrong = TypeError | AttributeError
-    return min(errors, key=lambda error: isinstance(error.__cause__ or error, guessed_wrong))
+
+    def is_about_the_guess(error: Exception) -> tuple[bool, bool]:
+        return isinstance(error.__cause__ or error, TypeError | AttributeError), "ndarray" in str(
+            error
+        )
+
+    return min(errors, key=is_about_the_guess)

@@ -46,7 +46,7 @@ def as_real(name: str, value: object) -> Real:
 def _as_numpy(name: str, value: Any) -> NDArray[Any]:
     if hasattr(value, "detach"):  # PyTorch hands NumPy neither a gradient nor bfloat16
         narrow = value.is_floating_point() and value.element_size() < 4
-        value = value.detach().float() if narrow else value.detach()
+        value = (value.detach().float() if narrow else value.detach()).cpu()
     try:
         return np.asarray(value)
     except (TypeError, ValueError) as error:

@@ -9,7 +9,7 @@ from typing import Any
 from mathcheck.engine.parameters import Parameters
 from mathcheck.engine.target import Call, Function, Target
 from mathcheck.errors import describe, first_line
-from mathcheck.frameworks import NoBackward, NumPy
+from mathcheck.frameworks import NoBackward, NumPy, leaves
 from mathcheck.properties.bounds import Axis
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.layouts import LAYOUTS
@@ -41,8 +41,7 @@ class Caller:
 
     def call(self, case: Case) -> Outcome:
         result, args = self._guarded(case, lambda args: self._forward(case, args))
-        several = len(case.form.outputs) > 1 and isinstance(result, tuple | list)
-        return self._outcome(case, args, list(result) if several else [result])
+        return self._outcome(case, args, result if len(case.form.outputs) > 1 else [result])
 
     def differentiate(self, case: Case) -> Outcome:
         backward = self._given_gradient if self.target.grad else self._autodiff
@@ -51,7 +50,12 @@ class Caller:
 
     def _forward(self, case: Case, args: Sequence[Any]) -> Any:
         result = self.fn(*args, **_axis(self.axis_keyword, case.form.axis))
-        return args[0] if result is None and self.target.limits.in_place else result
+        if result is None and self.target.limits.in_place:
+            return args[0]
+        if self.target.op.definition is None:
+            return result
+        parts = leaves(result)
+        return parts if len(case.form.outputs) > 1 else parts[0] if len(parts) == 1 else result
 
     def _autodiff(self, case: Case, arrays: Sequence[Any]) -> Sequence[Any]:
         args, cotangents = arrays[: len(case.args)], arrays[len(case.args) :]

@@ -57,7 +57,10 @@ class Definition:
         framework, key = self.framework, (stored.name, working.name)
         if key not in self._prepared:
             self._prepared[key] = framework.prepare(framework.prepare(self.fn, stored), working)
-        fn = self._prepared[key]
+
+        def flat(*args: Any) -> Sequence[Any]:
+            return frameworks.leaves(self._prepared[key](*args))
+
         arrays = [
             framework.from_numpy(working.round(a) if is_real(a) else a.copy())
             for a in (*args, *cotangents)
@@ -68,13 +71,9 @@ class Definition:
             framework.tracing(arrays, noise) as arrays,
         ):
             if cotangents:
-                result = framework.vjp(fn, arrays[: len(args)], self.wrt, arrays[len(args) :])
+                results = framework.vjp(flat, arrays[: len(args)], self.wrt, arrays[len(args) :])
             else:
-                result = fn(*arrays)
-        several = isinstance(result, tuple) or (
-            isinstance(result, list) and any(map(np.ndim, result[:1]))
-        )
-        results = result if several or cotangents else [result]
+                results = flat(*arrays)
         if any(frameworks.framework_of(each) not in (framework.name, "numpy") for each in results):
             raise TypeError(f"it returns arrays of {frameworks.framework_of(results[0])}")
         values = tuple(framework.to_numpy(each) for each in results)
@@ -89,6 +88,11 @@ def op_from_definition(fn: Function, inputs: Sequence[Any] | None, framework: st
     signature = _declared(fn, inputs)
     with np.errstate(all="ignore"):
         study = _Study.begin(fn, signature, framework)
+        if study.is_random:
+            raise CannotCheck(
+                "The definition gives another result each time. For a module with "
+                "dropout, call .eval()."
+            )
         signature = replace(study.signature, outputs=study.outputs(), reach=study.reach())
         oracle = Traced(study.definition.run, study.differentiable, study.is_traceable)
     name = name_of(fn)
@@ -203,6 +207,12 @@ class _Study:
     def is_traceable(self) -> bool:
         run = self.attempt(self.signature.usual, _silence())
         return run is not None and run[1]
+
+    @property
+    def is_random(self) -> bool:
+        first, *again = (self.results(self.signature.usual)[0] for _ in range(4))
+        pairs = (pair for results in again for pair in zip(first, results, strict=True))
+        return not all(np.allclose(a, b, rtol=1e-6, atol=1e-9, equal_nan=True) for a, b in pairs)
 
     def outputs(self) -> tuple[tuple[str | int, ...], ...]:
         usual = self.signature.usual

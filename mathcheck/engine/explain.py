@@ -20,8 +20,8 @@ def faults(
     leads = {law: findings.leads[law] for law in laws if law in findings.leads}
     if is_repeatable in leads:  # Nothing else that it did can be relied on.
         leads = {is_repeatable: leads[is_repeatable]}
-    elif leads and findings.passing and was_right_before(findings.passing[0]):
-        trial, violation = next(iter(leads.values()))
+    elif findings.first_lead and findings.passing and was_right_before(findings.passing[0]):
+        trial, violation = findings.first_lead
         return [Fault(violation, trial.case, cause=KEEPS_STATE)]
     found: list[Fault] = []
     for law, lead in leads.items():

@@ -49,6 +49,11 @@ def supervise(worker: Worker, job: Job) -> Verdict:
     except Death as death:
         if death.last_call is None:
             return job.unchecked(f"anything, since while it was loaded {death.reason}")
+        if death.last_call.case.unusual and not job.settings.strict:
+            verdict = supervise(worker, replace(job, settings=replace(job.settings, unusual=False)))
+            x = death.last_call.case.args[0]
+            note = f"overflow: on {x.size:,} values from {x.min():g} to {x.max():g}, {death.reason}"
+            return replace(verdict, notes=(*verdict.notes, note))
         return _after_death(worker, job, death)
     if any(failure.law in (runs.name, gradient_runs.name) for failure in verdict.failures):
         worker.stop()  # After an error on a GPU, every later call in the process fails too.

@@ -25,6 +25,7 @@ class Minimiser:
         self.case, self._fails, self._limits = case, fails, limits
         self._new_shape, self._left = new_shape, float(_BUDGET)
         self._forms: Sequence[Form] = ()
+        self._tried: set[int] = set()
         self._shapes = {self._shape(case)}
 
     def run(self, forms: Sequence[Form]) -> Case:
@@ -67,6 +68,13 @@ class Minimiser:
     def _try(self, case: Case) -> bool:
         if self._left <= 0 or not self._limits.admits(case):
             return False
+        # Stretches of a constant array are all the same.
+        content = hash(
+            (case.form.axis, case.layouts, *((each.shape, each.tobytes()) for each in case.arrays))
+        )
+        if content in self._tried:
+            return False
+        self._tried.add(content)
         shape = self._shape(case)
         self._left -= 1 + case.size / 3000 + self._new_shape * (shape not in self._shapes)
         self._shapes.add(shape)

@@ -30,6 +30,7 @@ class Findings:
 
     leads: dict[Law, Lead] = field(default_factory=dict)
     """For each law that was the first broken on some input, the clearest and smallest of those."""
+    first_lead: Lead | None = None
     failing: dict[Law, list[Trial]] = field(default_factory=lambda: defaultdict(list))
     notes: dict[Law, Lead] = field(default_factory=dict)
     applied: set[Law] = field(default_factory=set)
@@ -58,7 +59,8 @@ def search(
         if spent > _ELEMENTS * settings.effort and turn > 12:
             break
     # These laws try input that users do not bring. It may kill the function, so it comes last.
-    if not findings.broken:
+    if not findings.broken and settings.unusual:
+        first = Trial(subject, replace(first.case, unusual=True))
         _apply(findings, first, [law for law in laws if not law.every], apart)
     return findings
 
@@ -110,6 +112,7 @@ def _record(
         # A side effect is a fault of its own, beside any wrong result.
         earlier = (each.law for each in violations[: violations.index(violation)])
         if violation.law in apart or all(law.group == "state" for law in earlier):
+            findings.first_lead = findings.first_lead or (trial, violation)
             best = findings.leads.setdefault(violation.law, (trial, violation))
             if (violation.clarity, -trial.case.size) > (best[1].clarity, -best[0].case.size):
                 findings.leads[violation.law] = trial, violation

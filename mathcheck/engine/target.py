@@ -60,6 +60,8 @@ class Settings:
     seed: int = 0
     effort: int = 1
     strict: frozenset[str] = frozenset()
+    unusual: bool = True
+    """Whether to end with the laws that try input which users do not bring."""
 
 
 def name_of(fn: Any) -> str:

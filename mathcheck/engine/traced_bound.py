@@ -131,6 +131,10 @@ class _Sampler:
         underflow = self.given.precision.underflow * _MARGIN
         expected = []
         for exact, moved, floor in zip(self.exact, self._moved, self._floor, strict=True):
+            if self.cotangents:
+                # A fused backward pass rounds apart what autodiff cancels exactly, wherever that
+                # is.
+                moved = np.maximum(moved, _finite(np.asarray(moved)).max(initial=0) / 4)
             rounding = self._delta * np.abs(exact) * is_real(exact)
             allowed = np.asarray(_MARGIN * (moved + floor + rounding) + underflow)
             expected.append(Expected(exact, allowed, cancelled=moved / self._delta))

@@ -4,13 +4,15 @@ import importlib
 import sys
 from typing import Any
 
+import numpy as np
+
 from mathcheck.errors import CannotCheck, unknown
 from mathcheck.frameworks.numpy import NoBackward, NumPy
 from mathcheck.properties.precision import Array
 
 _ADAPTERS = {"numpy": "NumPy", "torch": "Torch", "jax": "Jax"}
 
-__all__ = ["NoBackward", "NumPy", "as_numpy", "framework_named", "framework_of", "loaded"]
+__all__ = ["NoBackward", "NumPy", "as_numpy", "framework_named", "framework_of", "leaves", "loaded"]
 
 
 def framework_named(name: str, device: str = "cpu") -> NumPy:
@@ -28,6 +30,14 @@ def framework_named(name: str, device: str = "cpu") -> NumPy:
 def as_numpy(value: Any) -> Array:
     """Any framework's array, or a list, as a NumPy array of the same dtype."""
     return framework_named(framework_of(value)).to_numpy(value)
+
+
+def leaves(result: Any) -> list[Any]:
+    """The arrays in a result, which may be nested tuples and lists of them."""
+    is_list_of_arrays = isinstance(result, list) and any(map(np.ndim, result[:1]))
+    if isinstance(result, tuple) or is_list_of_arrays:
+        return [leaf for part in result for leaf in leaves(part)]
+    return [result]
 
 
 def loaded() -> list[str]:

@@ -60,7 +60,7 @@ def headroom(share: float) -> str:
 
 
 def ulps(error: float) -> str:
-    return f"{error:.2g}" if error < 10 or error >= 1e6 else f"{error:,.0f}"
+    return f"{round(error, 2):.2g}" if error < 10 or error >= 1e6 else f"{error:,.0f}"
 
 
 def facts(failure: Failure) -> Iterator[tuple[str, str]]:

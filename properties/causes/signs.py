@@ -12,8 +12,8 @@ from mathcheck.properties.laws.law import Broken
 from mathcheck.properties.laws.trial import Trial
 
 KEEPS_STATE = Cause(
-    "It keeps state between calls: an input on which it was right later gave another result.",
-    "Allocate and initialise every buffer and running value inside the call.",
+    "It keeps state, or has broken its device: from this call on, it fails inputs that it passed.",
+    "Initialise every buffer and running value inside the call, and keep within their bounds.",
 )
 
 

@@ -140,6 +140,8 @@ class Case:
     form: Form
     arrays: tuple[Array, ...]
     layouts: tuple[str, ...]
+    unusual: bool = False
+    """It may lie outside what users bring, so that even a crash on it is only a note."""
 
     @classmethod
     def plain(cls, form: Form, arrays: Sequence[Array]) -> Self:

@@ -102,7 +102,7 @@ class Trial:
             case = Case.plain(
                 case.form, arrays + [np.ones(shape, precision.dtype) for shape in shapes]
             )
-        return Trial(self.subject, case)
+        return Trial(self.subject, replace(case, unusual=self.case.unusual))
 
     def holds_exactly(self, values: Array) -> Array:
         """Which of the values the dtype holds without rounding."""

@@ -37,8 +37,9 @@ def _slope(given: Given, g: Array, x: Array) -> Terms:
 
 
 def _gated_slope(given: Given, g: Array, x: Array) -> Terms:
-    # The product rule multiplies the rounding of 1 − gate by x, until the gate saturates.
-    return Terms(given.precision.accumulator.eps * np.minimum(np.abs(x), 8) * g, g)
+    # Until the gate saturates, the product rule multiplies the rounding of 1 − gate by x and by
+    # the slope of the gate's argument, which in the tanh form grows with x as well.
+    return Terms(given.precision.accumulator.eps * np.minimum(x * x / 2, 32) * g, g)
 
 
 def _elementwise(

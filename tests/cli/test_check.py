@@ -126,7 +126,8 @@ def test_two_files_of_one_name_stay_apart(cli):
 )
 def test_what_cannot_be_checked_exits_2(cli, arguments, message):
     files = {
-        "kernels.py": f"{STABLE}\ndef f(*args): raise KeyError\nclass C:\n    def __init__(self, n): pass",
+        "kernels.py": f"{STABLE}\ndef f(*args): raise KeyError\nclass C:\n    def "
+        "__init__(self, n): pass",
         "broken.py": "import nowhere",
         "exits.py": "raise SystemExit(0)",
         "aborts.py": "import os; os.abort()",

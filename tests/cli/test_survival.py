@@ -84,3 +84,11 @@ def tanh(x):
     assert json.loads((tmp_path / "r.json").read_text())["interrupted"]
     alive = psutil.wait_procs(children, timeout=3)[1]
     assert all(each.status() == psutil.STATUS_ZOMBIE for each in alive)
+
+
+def test_a_crash_on_input_that_users_do_not_bring_is_a_note(cli):
+    files = {"k.py": "import os\ndef tanh(x): return np.tanh(x) if x.max() < 1e6 else os.abort()"}
+    result = cli("check", "k.py", files=files)
+    assert result.exit_code == 0
+    assert "it crashed the process" in result.output
+    assert cli("check", "k.py", "--strict").exit_code == 1

@@ -130,3 +130,13 @@ def test_a_definition_may_change_its_input_and_work_in_place():
 def test_bad_inputs_are_named(inputs, message):
     with pytest.raises(CannotCheck, match=message):
         compare(np.tanh, lambda x: np.tanh(x), inputs)
+
+
+def test_nested_outputs():
+    assert compare(lambda x: (x + x, (-x, [x])), lambda x: (2 * x, (0 - x, [x])), ["n"]).ok
+
+
+def test_a_random_definition_is_refused():
+    rng = np.random.default_rng(0)
+    with pytest.raises(CannotCheck, match="another result each time"):
+        compare(lambda x: 0 * x, lambda x: x * (rng.random(x.shape) < 0.5), ["3 4"])

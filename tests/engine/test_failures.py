@@ -209,3 +209,24 @@ def test_an_array_is_written_exactly(dtype, values):
         array.shape,
         array.tobytes(),
     )
+
+
+def test_an_error_that_breaks_the_device_is_shown_on_the_input_that_did_it():
+    broken = []
+
+    def fn(x):
+        if broken or x.shape[-1] > 2000:
+            broken.append(x)
+            raise RuntimeError("illegal access")
+        return np.tanh(x)
+
+    (failure,) = check(fn, "tanh").failures
+    assert np.array_equal(failure.inputs[0], broken[0])
+
+
+def test_a_boundary_at_a_great_length_is_exact():
+    def fn(x):
+        top = x.max(-1, keepdims=True)
+        return top[..., 0] + np.log(np.exp(x - top).sum(-1, dtype=np.float32).astype(x.dtype))
+
+    assert check(fn, "logsumexp", "float16").failures[0].boundary == "from length 65,520"

@@ -171,3 +171,13 @@ def test_a_convolution_against_its_definition():
         return torch.einsum("bcnk,ock->bon", x.unfold(-1, 3, 1), weight)
 
     assert compared_gradients(compare(functional.conv1d, definition, ["2 3 9", "4 3 3"]))
+
+
+def test_a_fused_backward_pass_may_round_what_autodiff_cancels():
+    def definition(q, k, v):
+        return (q @ k.mT / 2).softmax(-1) @ v
+
+    report = mathcheck.compare(
+        torch.nn.functional.scaled_dot_product_attention, definition, ["1 2 5 4"] * 3
+    )
+    assert report.ok, report

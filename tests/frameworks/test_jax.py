@@ -124,3 +124,9 @@ def test_assert_matches_and_the_reference_take_arrays(dtype):
     with pytest.raises(AssertionError, match="outside the bound"):
         mathcheck.assert_matches(jnp.tanh(x / 2), "tanh", x)
     np.testing.assert_array_equal(reference.tanh(x), reference.tanh(x.tolist()))
+
+
+def test_the_tanh_form_of_gelu_in_float64():
+    mathcheck.assert_correct(
+        jax.jit(jax.nn.gelu), "gelu", "float64", options={"approximate": "tanh"}
+    )

@@ -49,6 +49,9 @@ def test_a_tensor_that_numpy_cannot_read_until_it_is_detached_and_widened():
         def __init__(self, attached=True, size=2):
             self.attached, self.size = attached, size
 
+        def cpu(self):
+            return self
+
         def detach(self):
             return Tensor(False, self.size)
 

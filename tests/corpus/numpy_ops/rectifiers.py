@@ -37,7 +37,7 @@ def softplus_masked_branch(x):
     return np.where(x > 20, x, np.log1p(np.exp(x)))
 
 
-@faulty("softplus", "float64", blind=True)
+@faulty("softplus", "float64", blind=True, cause="as accurate as float32")
 def softplus_single_precision_ln2(x):
     """Converts from base 2 with a float32 constant, losing half of float64's digits."""
     tail = np.logaddexp2(0, -np.abs(x) / math.log(2))
@@ -102,7 +102,7 @@ def gelu_tanh_approximation(x):
     return 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
 
 
-@faulty("gelu", "float64", blind=True)
+@faulty("gelu", "float64", blind=True, cause="as accurate as float32")
 def gelu_handbook_erf(x):
     """Uses the Abramowitz and Stegun erf, good to 1e-7, for float64."""
     t = 1 / (1 + 0.3275911 * np.abs(x) / math.sqrt(2))
