@@ -14,7 +14,7 @@ from mathcheck.properties.bounds import Axis
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.laws.law import Law
 from mathcheck.properties.precision import is_real
-from mathcheck.reports.report import Report
+from mathcheck.reports.report import UNANSWERED_HINT, Report
 
 
 def check(
@@ -79,7 +79,8 @@ def check(
         tuple(reach_verdict(target, each, settings) for each in dtypes_named(dtype)), seed
     )
     if report.unanswered:
-        raise CannotCheck(f"Could not check {target.name}. " + "; ".join(report.notes))
+        reasons = "; ".join(report.notes)
+        raise CannotCheck(f"Could not check {target.name}; {reasons}. {UNANSWERED_HINT}")
     return report
 
 
@@ -158,5 +159,5 @@ def replay(
 def _passed(report: Report) -> Report:
     __tracebackhide__ = True
     if not report.ok:
-        raise AssertionError(f"\n{report}")
+        raise AssertionError(str(report))
     return report

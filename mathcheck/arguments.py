@@ -9,7 +9,7 @@ import numpy as np
 
 from mathcheck.engine.definition import op_from_definition
 from mathcheck.engine.target import Function, Settings, Target, name_of
-from mathcheck.errors import CannotCheck, unknown
+from mathcheck.errors import CannotCheck, describe, unknown
 from mathcheck.names import dtype_named, op_named
 from mathcheck.properties.bounds import Axis, Given
 from mathcheck.properties.inputs.limits import Limits
@@ -43,7 +43,7 @@ def make_target(
     laws: Iterable[Law | Function] = (),
     limits: Limits | None = None,
 ) -> Target:
-    laws = list(laws)
+    laws = list(laws) if isinstance(laws, Iterable) else [laws]
     for name, function in [("fn", fn), *[("grad", grad)] * (grad is not None)]:
         if not callable(function):
             raise CannotCheck(f"{name} must be a function, not {function!r}.")
@@ -51,10 +51,14 @@ def make_target(
         raise CannotCheck("laws must be functions of f and the op's arguments.")
     if isinstance(op, str) and inputs is not None:
         raise CannotCheck(f"inputs describes a definition's arguments; {op} has its own.")
-    record = op_named(op) if isinstance(op, str) else op_from_definition(op, inputs, framework)
+    record = (
+        op_named(op)
+        if isinstance(op, str)
+        else op_from_definition(_instance(op), inputs, framework)
+    )
     limits = limits or Limits()
     return Target(
-        fn,
+        _instance(fn),
         record,
         name_of(fn),
         valid_axis(record, axis),
@@ -66,6 +70,19 @@ def make_target(
         tuple(each if isinstance(each, Law) else Law(each) for each in laws),
         _valid_limits(record, limits, options or {}),
     )
+
+
+def _instance(fn: Function) -> Function:
+    """A class, such as a module's, stands for an instance. An `autograd.Function` has none."""
+    if not isinstance(fn, type) or hasattr(fn, "backward"):
+        return fn
+    try:
+        instance: Function = fn()
+    except Exception as error:
+        raise CannotCheck(
+            f"{fn.__name__} is a class that needs arguments; name an instance. {describe(error)}"
+        ) from error
+    return instance
 
 
 def valid_axis(op: Op, axis: Any) -> Axis:

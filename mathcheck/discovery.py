@@ -11,7 +11,7 @@ from mathcheck import reference
 from mathcheck.arguments import make_target
 from mathcheck.engine.target import Function, Target
 from mathcheck.engine.workers import watched
-from mathcheck.errors import CannotCheck, describe
+from mathcheck.errors import CannotCheck
 from mathcheck.loading import absolute, is_file, load, split
 from mathcheck.names import op_named_in
 from mathcheck.properties.laws.universal import gradient_matches_reference, matches_reference
@@ -29,20 +29,15 @@ class Named:
     keywords: Mapping[str, Any] = field(default_factory=dict)
 
     def __call__(self) -> Target:
-        specs = {
-            "fn": self.fn,
-            "grad": self.grad,
-            "definition": self.op if self.is_definition else None,
-        }
-        loaded = {role: _function(spec) for role, spec in specs.items() if spec}
         target = make_target(
-            loaded["fn"][0],
-            loaded["definition"][0] if self.is_definition else self.op,
-            grad=loaded["grad"][0] if self.grad else None,
+            _function(self.fn),
+            _function(self.op) if self.is_definition else self.op,
+            grad=_function(self.grad) if self.grad else None,
             laws=[load(spec) for spec in self.laws],
             **self.keywords,
         )
-        return replace(target, sources={role: source for role, (_, source) in loaded.items()})
+        specs = {"fn": self.fn, "grad": self.grad, "definition": self.is_definition and self.op}
+        return replace(target, specs={role: absolute(spec) for role, spec in specs.items() if spec})
 
 
 def validate(named: Named) -> None:
@@ -105,16 +100,8 @@ def op_of(spec: str) -> str:
     return op.name
 
 
-def _function(spec: str) -> tuple[Function, str]:
-    """The function, and source that gets it. A class, such as a module's, is instantiated."""
-    found, source = load(spec), f"mathcheck.load({absolute(spec)!r})"
+def _function(spec: str) -> Function:
+    found: Function = load(spec)
     if not callable(found):
         raise CannotCheck(f"{spec} is no function. Name one as file.py:name or module:name.")
-    if not isinstance(found, type) or hasattr(found, "backward"):
-        return found, source
-    try:
-        return found(), f"{source}()"
-    except Exception as error:
-        raise CannotCheck(
-            f"{spec} is a class that needs arguments; name an instance. {describe(error)}"
-        ) from error
+    return found

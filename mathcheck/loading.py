@@ -40,7 +40,9 @@ def load(spec: str) -> Any:
     except (CannotCheck, KeyboardInterrupt):
         raise
     except BaseException as error:  # A script may even exit as it is imported.
-        raise CannotCheck(f"Cannot import {home}: {describe(error)}") from error
+        dotted = isinstance(error, ModuleNotFoundError) and error.name == spec and "." in spec
+        hint = f". Did you mean {':'.join(spec.rsplit('.', 1))}?" if dotted else ""
+        raise CannotCheck(f"Cannot import {home}: {describe(error)}{hint}") from error
     for part in filter(None, attribute.split(".")):
         if not hasattr(found, part):
             raise unknown(

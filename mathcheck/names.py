@@ -57,6 +57,10 @@ def op_named_in(function: str, loosely: bool = False) -> Op | None:
     return None
 
 
+def mentions_an_op(function: str) -> bool:
+    return any(_letters(op) in _letters(function) for op in OPS)
+
+
 def dtype_named(dtype: Any) -> str:
     """`float16` for `"fp16"`, `np.float16`, `torch.float16` or `"torch.half"`, say."""
     name = np.dtype(dtype).name if isinstance(dtype, type) else str(dtype)

@@ -39,11 +39,14 @@ class Check:
 
     def __call__(self) -> None:
         __tracebackhide__ = True
-        verdict = self.search.verdict
+        try:
+            verdict = self.search.verdict
+        except CannotCheck as error:
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
         broken = tuple(law for law in verdict.broken if verdict.laws[law] == self.group)
         own = tuple(failure for failure in verdict.failures if failure.group == self.group)
         if own:
-            raise AssertionError(f"\n{Report((replace(verdict, failures=own, broken=broken),))}")
+            raise AssertionError(str(Report((replace(verdict, failures=own, broken=broken),))))
         if broken:  # One fault turns one test red.
             pytest.skip(
                 f"{', '.join(broken)}: put down to the failure of {verdict.failures[0].group}"

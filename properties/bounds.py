@@ -90,6 +90,10 @@ class Oracle(Protocol):
     @property
     def differentiates(self) -> bool: ...
 
+    @property
+    def cost(self) -> int:
+        """How many times dearer it is than the reference, on a wrong result."""
+
     def caveats(self) -> list[str]:
         """What it could not vouch for."""
 
@@ -121,6 +125,7 @@ class Derived:
     gradient_bound: Callable[..., Terms | tuple[Terms, ...]] = no_terms
     along_axis: bool = True
     differentiates = True
+    cost = 1
 
     def caveats(self) -> list[str]:
         return []

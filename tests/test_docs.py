@@ -18,18 +18,13 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
 
 
-def light_python(page):
-    """The blocks that need no framework. The environment `frameworks` runs the rest."""
-    return [
-        each for each in blocks(page, "python") if not re.search(r"\b(torch|jax|onnx|optax)", each)
-    ]
+# The reproducers of the libraries' faults are run where those libraries are installed.
+RUNNABLE = [page for page in PAGES if blocks(page, "python") and page.name != "libraries.md"]
 
 
-@pytest.mark.parametrize(
-    "page", [each for each in PAGES if light_python(each)], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
 def test_the_python_of_a_page_runs_and_its_tests_pass(page, pytester):
-    source = "\n".join(light_python(page))
+    source = "\n".join(blocks(page, "python"))
     pytester.makepyfile(test_page=f"{source}\ndef test_page_ran(): pass")
     assert pytester.runpytest().ret == 0
 

@@ -59,6 +59,13 @@ def test_one_fault_turns_one_test_red(pytester):
     pytester.runpytest().assert_outcomes(passed=1, failed=1, skipped=1)
 
 
+def test_a_function_that_cannot_be_checked_fails_briefly(pytester):
+    suite(pytester, '[(lambda x: typo, "tanh", {"xfail": {"values": "no excuse"}})]')
+    result = pytester.runpytest()
+    result.assert_outcomes(failed=4)
+    assert "def check(" not in result.stdout.str()
+
+
 def test_a_definition_stands_for_an_op_under_xdist(pytester):
     suite(pytester, '[(lambda x: x + x, lambda x: 2 * x, {"inputs": ["n"]}), (tanh, "tanh")]')
     pytester.runpytest_subprocess("-n", "2", "--dist", "loadgroup").assert_outcomes(

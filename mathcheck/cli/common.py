@@ -23,6 +23,8 @@ class OutputPath(click.Path):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
         path = Path(str(super().convert(value, param, ctx)))
+        if path.suffix == ".py":  # Most likely a target, after an option whose value was left out.
+            self.fail(f"{path} is Python source, and would be overwritten", param, ctx)
         try:
             tempfile.TemporaryFile(dir=path.resolve().parent).close()
         except OSError as error:

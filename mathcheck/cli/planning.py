@@ -12,7 +12,7 @@ from mathcheck.engine.jobs import Job
 from mathcheck.engine.target import Settings
 from mathcheck.errors import CannotCheck, unknown
 from mathcheck.loading import split
-from mathcheck.names import dtypes_named, op_named, op_named_in
+from mathcheck.names import dtypes_named, mentions_an_op, op_named, op_named_in
 from mathcheck.properties.ops import OPS
 from mathcheck.reports.wording import printable, with_options
 
@@ -97,7 +97,7 @@ def functions(run: Session, target: str) -> list[tuple[str, str]]:
             f"one as {home}:NAME --as OP."
         )
     if not wanted and (
-        unsure := [name for name in names if name not in ops and op_named_in(name, loosely=True)]
+        unsure := [name for name in names if name not in ops and mentions_an_op(name)]
     ):
         console().print(
             printable(

@@ -19,7 +19,7 @@ from mathcheck.engine.workers import Death, Worker, Workers
 from mathcheck.errors import CannotCheck
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.reports.files import write_whole
-from mathcheck.reports.report import Report
+from mathcheck.reports.report import UNANSWERED_HINT, Report
 from mathcheck.reports.terminal import render, tally
 from mathcheck.reports.wording import printable
 
@@ -52,10 +52,11 @@ class Session:
 
     def ask(self, function: Callable[..., _R], *args: Any) -> _R:
         """Call a function that loads the user's code, in a worker."""
+        (answer,) = self.workers.submit(lambda worker, _: worker.run(function, *args), [None])
         try:
-            return self.workers.submit(lambda worker, _: worker.run(function, *args), [None])[
-                0
-            ].result()
+            with progress() as bar:
+                bar.add_task("Loading", total=None)
+                return answer.result()
         except Death as death:
             raise CannotCheck(f"Cannot load the code: {death.reason}.") from death
 
@@ -92,7 +93,8 @@ class Session:
         ending = (
             f"\nInterrupted after {len(verdicts)} of {planned} checks." if self.interrupted else ""
         )
-        console().print(tally(verdicts) + ending)
+        hint = f"\n{UNANSWERED_HINT}" if report.unanswered else ""
+        console().print(tally(verdicts) + ending + hint, soft_wrap=True)
         for name, path in self._named("json", "junit", "html").items():
             if path:
                 text = getattr(importlib.import_module(f"mathcheck.reports.{name}"), f"as_{name}")(

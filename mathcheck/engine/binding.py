@@ -79,7 +79,14 @@ def _fit(way: Way, form: Form) -> tuple[bool, bool, bool, bool]:
         right = all(trial.called().value_claims)
         return right, right or _uses_right_inputs(trial), True, True
     except Inapplicable:
-        return False, False, False, True
+        return False, False, _is_nearly_shaped(trial), True
+
+
+def _is_nearly_shaped(trial: Trial) -> bool:
+    try:
+        return trial.results[0].squeeze().shape == trial.expected[0].exact.squeeze().shape
+    except Broken:
+        return False
 
 
 def _uses_right_inputs(trial: Trial) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mathcheck.engine.minimise import Minimiser
+from mathcheck.engine.minimise import Costs, Minimiser
 from mathcheck.properties.causes.evidence import Threshold
 from mathcheck.properties.causes.signs import at_length
 from mathcheck.properties.inputs.cases import Case
@@ -28,12 +28,12 @@ class Boundary:
 
 
 def find_boundary(
-    case: Case, fails: Callable[[Case], bool], limits: Limits, new_shape: int
+    case: Case, fails: Callable[[Case], bool], limits: Limits, costs: Costs
 ) -> Boundary:
     lengths = {}
     for dim, size in case.sizes.items():
         if size >= _SHORTEST:
-            minimiser = Minimiser(case, fails, limits, new_shape)
+            minimiser = Minimiser(case, fails, limits, costs)
             is_exact, shortest = minimiser.shorten(dim), minimiser.case.sizes[dim]
             if (
                 is_exact
@@ -43,8 +43,9 @@ def find_boundary(
                 lengths[dim] = shortest
     threshold = _threshold(case, lambda each: limits.admits(each) and fails(each))
     parts = [f"from {at_length(dim, n)}" for dim, n in lengths.items()]
-    # Beside a length, a small magnitude says only how large the error must be to show.
-    if threshold and not (lengths and threshold.magnitude < _NOTABLE):
+    # Beside a length or a mask, a small magnitude says only how large the error must be to show.
+    has_other = lengths or np.isinf(widen(case.args[0])).any()
+    if threshold and not (has_other and threshold.magnitude < _NOTABLE):
         parts.append(_in_words(case, threshold))
     return Boundary(lengths, threshold, ", ".join(parts) or None)
 

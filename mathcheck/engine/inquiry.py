@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from mathcheck.engine.binding import Binding
 from mathcheck.engine.boundary import find_boundary
-from mathcheck.engine.minimise import Minimiser
+from mathcheck.engine.minimise import Costs, Minimiser
 from mathcheck.engine.search import Findings, Lead
 from mathcheck.properties.causes.evidence import Cause, Evidence
 from mathcheck.properties.causes.general import diagnose
@@ -16,7 +16,7 @@ from mathcheck.properties.laws.law import Law, Violation
 from mathcheck.properties.laws.trial import Trial
 from mathcheck.properties.ops import Op
 
-_COMPILING = 60
+_COMPILING = 80
 """What compiling for a new shape costs, in calls."""
 
 
@@ -48,13 +48,11 @@ class Inquiry:
         law, binding, start = self._law, self._binding, self._trial.case
         if self._violation.case:
             return Fault(self._violation, self._violation.case)
-        limits, new_shape = (
-            binding.subject.limits,
-            _COMPILING * binding.framework.compiles_each_shape,
-        )
+        limits = binding.subject.limits
+        costs = Costs(op.oracle.cost, _COMPILING * binding.framework.compiles_each_shape)
         start = start if law.group == "gradients" else start.without_cotangents()
-        case = Minimiser(start, self._fails_clearly, limits, new_shape).run(binding.forms)
-        boundary = find_boundary(case, self._fails, limits, new_shape)
+        case = Minimiser(start, self._fails_clearly, limits, costs).run(binding.forms)
+        boundary = find_boundary(case, self._fails, limits, costs)
         evidence = Evidence(
             law=law,
             smallest=self._trial,

@@ -9,7 +9,7 @@ from mathcheck import frameworks
 from mathcheck.engine.caller import Caller
 from mathcheck.engine.explain import as_failure
 from mathcheck.engine.inquiry import Fault
-from mathcheck.engine.minimise import Minimiser
+from mathcheck.engine.minimise import Costs, Minimiser
 from mathcheck.engine.results import Verdict
 from mathcheck.engine.sweep import Sweep, bind_for_sweep, sweep_part
 from mathcheck.engine.target import Call, Settings, Target
@@ -70,7 +70,10 @@ def _verdict(job: Job) -> Verdict:
     except CannotCheck as error:
         return job.unchecked(str(error))
     except Exception as error:  # From one of the user's laws, say. The other verdicts still stand.
-        return job.unchecked(f"anything, since the check itself raised {describe(error)}")
+        where = " ".join(getattr(error, "__notes__", ()))
+        return job.unchecked(
+            f"anything, since the check itself raised {describe(error)}. {where}".strip()
+        )
 
 
 def _after_death(worker: Worker, job: Job, death: Death) -> Verdict:
@@ -88,7 +91,7 @@ def _after_death(worker: Worker, job: Job, death: Death) -> Verdict:
                 return True
         return False
 
-    case = call.case if death.slow else Minimiser(call.case, dies, call.limits).run(())
+    case = call.case if death.slow else Minimiser(call.case, dies, call.limits, Costs()).run(())
     try:
         return worker.run(_verdict_on_death, job, replace(call, case=case), reason)
     except Death:

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,14 +17,21 @@ _BUDGET = 700
 """For each stage, in calls on small arrays. A count, not a time, so that runs repeat exactly."""
 
 
+class Costs(NamedTuple):
+    """What trying a case takes from the budget, and what a shape not yet seen adds to that."""
+
+    call: int = 1
+    new_shape: int = 0
+
+
 class Minimiser:
-    """Holds the best failing case so far. `new_shape` is what a new shape costs, in calls."""
+    """Holds the best failing case so far."""
 
     def __init__(
-        self, case: Case, fails: Callable[[Case], bool], limits: Limits, new_shape: int = 0
+        self, case: Case, fails: Callable[[Case], bool], limits: Limits, costs: Costs
     ) -> None:
         self.case, self._fails, self._limits = case, fails, limits
-        self._new_shape, self._left = new_shape, float(_BUDGET)
+        self._costs, self._left = costs, float(_BUDGET)
         self._forms: Sequence[Form] = ()
         self._tried: set[int] = set()
         self._shapes = {self._shape(case)}
@@ -76,7 +84,8 @@ class Minimiser:
             return False
         self._tried.add(content)
         shape = self._shape(case)
-        self._left -= 1 + case.size / 3000 + self._new_shape * (shape not in self._shapes)
+        self._left -= self._costs.call * (1 + case.size / 3000)
+        self._left -= self._costs.new_shape * (shape not in self._shapes)
         self._shapes.add(shape)
         if self._fails(case):
             self.case = case
@@ -104,7 +113,7 @@ class Minimiser:
 
     def _halve(self, dim: str) -> None:
         """Close in on a fault that sits in a few elements, wherever they are."""
-        while (n := self.case.sizes[dim]) > 1 and not self._new_shape:
+        while (n := self.case.sizes[dim]) > 1 and not self._costs.new_shape:
             halves = np.array_split(np.arange(n), 2)
             if not any(self._try(self.case.take(dim, half)) for half in halves):
                 break

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+from collections.abc import Collection
 from dataclasses import dataclass
 from inspect import Parameter
 
@@ -37,7 +38,7 @@ class Parameters:
     def is_keyword_only(self, name: str) -> bool:
         return any(each.name == name and each.kind is each.KEYWORD_ONLY for each in self.open)
 
-    def arities(self, signature: Signature) -> list[int]:
+    def arities(self, signature: Signature, options: Collection[str]) -> list[int]:
         """How many of the op's arguments the function may take, the likeliest first."""
         most = len(signature.names)
         arity = most - len(signature.optional)
@@ -45,7 +46,8 @@ class Parameters:
             return list(range(arity, most + 1))
         positional = [each for each in self.open if each.kind is not each.KEYWORD_ONLY]
         for parameter, names in zip(positional[arity:], signature.optional.values(), strict=False):
-            required = parameter.default is parameter.empty and parameter.name not in AXIS_NAMES
+            is_setting = any(word in parameter.name for word in (*options, *AXIS_NAMES, "shape"))
+            required = parameter.default is parameter.empty and not is_setting
             if not (required or (parameter.default is None and parameter.name.lower() in names)):
                 break
             arity += 1

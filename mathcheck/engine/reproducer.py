@@ -33,7 +33,7 @@ def reproducer(
     It replays the arrays. With none, or if they are too long to write, it repeats the search,
     which is the same for the same seed.
     """
-    script, op = _Script(target.sources), target.op
+    script, op = _Script(target.specs), target.op
     arguments = [
         script.name_for(target.fn, "fn"),
         script.name_for(op.definition, "definition") if op.definition else repr(op.name),
@@ -83,7 +83,7 @@ def _literals(values: Mapping[str, object]) -> dict[str, str]:
 
 @dataclass
 class _Script:
-    sources: Mapping[str, str]
+    specs: Mapping[str, str]
     lines: list[str] = field(default_factory=list)
     taken: set[str] = field(default_factory=lambda: {use.rstrip(".") for use in _IMPORTS})
 
@@ -96,8 +96,8 @@ class _Script:
 
     def name_for(self, thing: Any, role: str) -> str:
         """An expression for one of the user's objects, which loads it if it has a home."""
-        if source := self.sources.get(role):
-            return self.assign(role, source)
+        if spec := self.specs.get(role):
+            return self.assign(role, f"mathcheck.load({spec!r})")
         if (
             isinstance(thing, functools.partial)
             and not thing.args

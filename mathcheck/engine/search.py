@@ -15,7 +15,7 @@ from mathcheck.properties.inputs.probes import probes
 from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.laws.law import Law, Violation
 from mathcheck.properties.laws.trial import Trial
-from mathcheck.properties.laws.universal import gradient_is_finite, is_finite
+from mathcheck.properties.laws.universal import gradient_is_finite, has_right_shape, is_finite, runs
 
 _DRAWS = 16
 _ELEMENTS = 40_000_000
@@ -47,11 +47,17 @@ def search(
     """`apart` are laws that are reported in their own right, whatever else is broken."""
     findings, subject, spent = Findings(), binding.subject, 0
     for turn, recipe in enumerate(_recipes(binding, settings)):
+        # A function that gets shapes wrong may broadcast a long input to the square of its size.
+        if findings.broken & {runs, has_right_shape} and recipe.form.elements(recipe.sizes) > 2000:
+            continue
         case = recipe.build(subject.precision, cotangents=bool(subject.differentiate))
         trial = Trial(subject, case)
         if turn == 0:
             first = trial
-        applied = _apply(findings, trial, [law for law in laws if _is_due(law, turn, case)], apart)
+        due = [law for law in laws if _is_due(law, turn, case)]
+        if binding.framework.compiles_each_shape and case.form is not binding.forms[0]:
+            due = [law for law in due if law.every == 1]  # The occasional ones try new shapes.
+        applied = _apply(findings, trial, due, apart)
         if is_finite in applied:
             _measure(findings, trial, with_gradients=gradient_is_finite in applied)
         findings.judged.append(_judged(trial) if is_finite in applied else float(bool(applied)))
@@ -122,14 +128,16 @@ def _record(
 
 
 def _keep(trial: Trial, evidence: list[Trial], most_short: int) -> None:
-    """Keep the first short trials as evidence, and one of each greater order of length."""
-    if trial.case.size < LONG:
-        wanted = len(evidence) < most_short
-    else:
-        longest = max((max(each.case.sizes.values(), default=1) for each in evidence), default=1)
-        wanted = (
-            max(trial.case.sizes.values(), default=1) > 1.9 * longest and trial.case.size < 150_000
-        )
+    """Keep the first short trials as evidence, and each that is twice as long in some dimension."""
+    case = trial.case
+    longest = {
+        dim: max((each.case.sizes.get(dim, 1) for each in evidence), default=1)
+        for dim in case.sizes
+    }
+    is_longer = any(size > 1.9 * longest[dim] for dim, size in case.sizes.items())
+    wanted = (len(evidence) < most_short and case.size < LONG) or (
+        is_longer and case.size < 150_000
+    )
     if wanted:
         evidence.append(trial)
 

@@ -44,8 +44,8 @@ class Target:
     device: str = "cpu"
     laws: tuple[Law, ...] = ()
     limits: Limits = field(default_factory=Limits)
-    sources: Mapping[str, str] = field(default_factory=dict)
-    """Python source for `fn`, `grad` or `definition`, where the caller knows how it got them."""
+    specs: Mapping[str, str] = field(default_factory=dict)
+    """Where `fn`, `grad` or `definition` was loaded from, if that is known."""
     watch: Watch = nullcontext
 
     @property

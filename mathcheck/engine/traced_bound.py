@@ -37,6 +37,7 @@ class Traced:
     run: Run
     find_gradient_run: Callable[[], Run | None]
     is_traceable: bool
+    cost = 4
     _last: tuple[Given, tuple[Array, ...] | None] | None = None
     _shown_wrong: set[bool] = field(default_factory=set)
 
@@ -99,10 +100,11 @@ class Traced:
             )
             if count and share <= 1:
                 break
-            if sampler.jumps:
-                if count >= 64 and of_gradient in self._shown_wrong:  # The verdict is settled.
-                    break
-            elif share > _SMOOTH_STEPS[count]:
+            if not sampler.jumps and share > _SMOOTH_STEPS[count]:
+                break
+            # Once the verdict is settled, only the example is at stake.
+            is_settled = of_gradient in self._shown_wrong
+            if is_settled and count >= (64 if sampler.size < 1000 else 4):
                 break
         self._shown_wrong.add(of_gradient)
         return expected
@@ -121,6 +123,7 @@ class _Sampler:
     ) -> None:
         self._run, self.given, self.cotangents, self.exact = run, given, cotangents, exact
         self._is_traceable, self._count, self.jumps = is_traceable, 0, not is_traceable
+        self.size = max(values.size for values in given.args)
         precision = given.precision
         u = precision.over(max(n for values in given.args for n in (1, *values.shape))).u
         self._delta = u if precision.eps > _FLOAT32.eps else 4 * u
@@ -168,7 +171,8 @@ class _Sampler:
 
     def _disturbed(self, values: Array, noise: Noise) -> Array:
         disturbed = noise.disturbed(values)
-        if self.cotangents:  # At a kink at 0, the slope of either side is right.
+        # At a kink or a tie at 0, the slope or the index of either side is right.
+        if self.cotangents or not all(map(is_real, self.exact)):
             step = np.copysign(1e-30, noise.delta * noise.rng.uniform(-1, 1, values.shape))
             return np.where(
                 values == 0,

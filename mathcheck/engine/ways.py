@@ -93,7 +93,7 @@ class Way:
         """Ordinary values on odd and round shapes, whose sizes differ so that a mix-up raises."""
         shapes = [form.usual, form.round]
         if form.rank == self.ranks[0]:  # Running on squares alone is a fault, and no refusal.
-            shapes.append(dict.fromkeys(form.usual, 4))
+            shapes += [dict.fromkeys(form.usual, side) for side in (4, 2)]
         for sizes in shapes:
             recipe = Recipe(form, self.target.limits.fit(form, sizes), revealing=True)
             yield recipe.build(self.caller.precision, cotangents=True)
@@ -139,7 +139,7 @@ def _ways(target: Target, framework: frameworks.NumPy, precision: Precision) -> 
     guessing = signature.axes and not parameters.open and not parameters.bound & set(AXIS_NAMES)
     named = parameters.axis.name if parameters.axis and signature.axes else None
     keywords = [*AXIS_NAMES, None] if guessing else [named]
-    for keyword, arity in product(keywords, parameters.arities(signature)):
+    for keyword, arity in product(keywords, parameters.arities(signature, target.op.options)):
         way = Way(Caller(target, framework, precision, keyword), arity)
         if not (guessing and keyword) or way.heeds_axis():
             yield way

@@ -31,7 +31,7 @@ MOST_OUTPUT = 1_000_000
 """The bytes that one call may print."""
 
 _PRELOADED = ["mathcheck.discovery", "mathcheck.engine.jobs", "mathcheck.properties.inputs.draws"]
-_IMPORT_SECONDS = 120
+_IMPORT_SECONDS = 20
 _POLL_SECONDS = 0.05
 
 # A fork server restarts a crashed worker in milliseconds. Plain fork is unsafe beside threads.
@@ -73,7 +73,7 @@ def watched(call: object = None) -> Iterator[None]:
     if call is not None:
         with _journal.call.open("r+b") as file:  # Not truncated: that would flush it to the disk.
             pickle.dump(call, file, pickle.HIGHEST_PROTOCOL)
-    seconds = max(_journal.timeout, _IMPORT_SECONDS) if call is None else _journal.timeout
+    seconds = _journal.timeout + _IMPORT_SECONDS * (call is None)
     _journal.deadline.value = time.monotonic() + seconds
     try:
         yield

@@ -27,7 +27,7 @@ _EXACT = _names("""
 _JUMPING = _names("""
     all any argmax argmin argsort around bitwise_and bitwise_not bitwise_or ceil copysign eq equal
     floor ge greater greater_equal gt heaviside invert isfinite isinf isnan le less less_equal
-    logical_and logical_not logical_or lt ne not_equal rint round sgn sign sort topk trunc
+    logical_and logical_not logical_or lt ne not_equal rint round sgn sign sort threshold topk trunc
 """)
 _SMOOTH = _names("""
     add addcdiv addcmul addmm average baddbmm bmm convolution cos cosh cumprod cumsum diff div
@@ -65,7 +65,7 @@ class Noise:
 
     def rounds(self, operation: str) -> bool:
         """Record an operation, and say whether it has a rounding error."""
-        name = operation.strip("_")
+        name = operation.strip("_").removesuffix("_data").removesuffix("_backward")
         self.operations += 1
         self.opaque |= name not in _EXACT | _JUMPING | _SMOOTH
         self.jumps |= self.opaque or name in _JUMPING

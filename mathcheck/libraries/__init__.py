@@ -51,7 +51,7 @@ class Entry:
             importlib.import_module("jax").clear_caches()
         framework = self.library if self.library in ("torch", "jax") else "numpy"
         target = make_target(fn, self.op, axis=self.axis, options=self.options, framework=framework)
-        return replace(target, sources={"fn": f"mathcheck.load({f'{module}:{self.attribute}'!r})"})
+        return replace(target, specs={"fn": f"{module}:{self.attribute}"})
 
 
 def audited(

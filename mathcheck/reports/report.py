@@ -4,6 +4,11 @@ from dataclasses import dataclass
 
 from mathcheck.engine.results import Failure, Verdict
 
+UNANSWERED_HINT = (
+    "If a function takes only certain sizes, declare its limits. "
+    "Bind any other parameters with functools.partial."
+)
+
 
 @dataclass(frozen=True)
 class Report:

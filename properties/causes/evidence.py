@@ -233,7 +233,7 @@ SMALL_CONSTANTS = (
 
 
 def blocks(x: Array, size: int) -> list[Array]:
-    _afford(x.shape[-1] <= 1200 * size)
+    afford(x.shape[-1] <= 1200 * size)
     return [x[..., start : start + size] for start in range(0, x.shape[-1], size)]
 
 
@@ -241,11 +241,11 @@ def padded(x: Array, block: int) -> Array:
     """The rows filled up with zeros to a multiple of `block`, or with 0 to a power of two."""
     n = x.shape[-1]
     extra = -n % block if block else (1 << (n - 1).bit_length()) - n
-    _afford(x.size // n * extra <= 2 * x.size + 100_000)
+    afford(x.size // n * extra <= 2 * x.size + 100_000)
     return np.concatenate([x, np.zeros((*x.shape[:-1], extra), x.dtype)], -1)
 
 
-def _afford(affordable: bool) -> None:
+def afford(affordable: bool) -> None:
     """Drop a formula that would take long on this input. No cause is better than a late one."""
     if not affordable:
         raise ValueError("too costly to try")

@@ -25,7 +25,10 @@ def diagnose(evidence: Evidence, own: Sequence[Diagnosis]) -> Cause | None:
     if evidence.law is universal.has_right_shape:
         stages += [[other_convention], OF_SHAPE]
     elif evidence.law not in (universal.runs, universal.gradient_runs):
-        stages += [[other_convention, *own, *_WRONG_ANYWHERE], [*LIKELY_SIGNS, single_precision]]
+        stages += [
+            [other_convention, wrong_factor, *own, *_WRONG_ANYWHERE],
+            [*LIKELY_SIGNS, single_precision],
+        ]
     for stage in stages:
         best = None
         for cause in (cause for diagnosis in stage for cause in diagnosis(evidence)):
@@ -33,7 +36,7 @@ def diagnose(evidence: Evidence, own: Sequence[Diagnosis]) -> Cause | None:
             if best.fit == 1:
                 break
         if best:
-            return replace(best, vague=LIKELY_SIGNS[0] in stage)
+            return replace(best, vague=best.vague or LIKELY_SIGNS[0] in stage)
     return None
 
 
@@ -49,11 +52,14 @@ def other_convention(evidence: Evidence) -> Iterator[Cause]:
     if len(changes) == 1:
         return
     for change in changes[1:] if not right_under(smallest, {}) else ():
-        if all(right_under(trial, change) for trial in trials):
-            yield _convention(change, evidence)
+        # Another convention may rule an input out, as causal attention does unequal lengths.
+        if all(right_under(trial, change) is not False for trial in trials):
+            shown = sum(bool(right_under(trial, change)) for trial in [smallest, *evidence.failing])
+            if shown > 1:
+                yield _convention(change, evidence)
 
 
-def _right_under(of_gradient: bool, trial: Trial, change: Mapping[str, Any]) -> bool:
+def _right_under(of_gradient: bool, trial: Trial, change: Mapping[str, Any]) -> bool | None:
     options = {name: change.get(name, value) for name, value in trial.options.items()}
     given, oracle = (
         replace(trial.given, axis=change.get("axis", trial.axis), options=options),
@@ -64,7 +70,7 @@ def _right_under(of_gradient: bool, trial: Trial, change: Mapping[str, Any]) -> 
             oracle.gradients(given, trial.cotangents) if of_gradient else oracle.values(given)
         )
     except (ValueError, TypeError):
-        return False
+        return None if "axis" not in change else False
     return all(
         got.shape == each.exact.shape
         and matching(got, each, given.precision).holds
@@ -84,7 +90,7 @@ def _convention(change: dict[str, Any], evidence: Evidence) -> Cause:
     settings = ", ".join(f"{name}={value!r}" for name, value in change.items())
     if evidence.of_gradient:
         fix = "Differentiate the same formula that the forward pass uses."
-        return Cause(f"The gradient is that of {settings}, but the result is not.", fix)
+        return Cause(f"The gradient is that of {settings}, but the result is not.", fix, vague=True)
     options = {name: value for name, value in change.items() if name != "axis"}
     keywords = [f"options={options!r}"] if options else []
     flags = [f"--option {name}={value}" for name, value in options.items()]
@@ -218,4 +224,4 @@ def clipped_input(evidence: Evidence) -> Iterator[Cause]:
             yield from evidence.cause(partial(clipped, low, high), text, fix)
 
 
-_WRONG_ANYWHERE = (wrong_factor, mishandled_cotangent, narrower_arithmetic, clipped_input)
+_WRONG_ANYWHERE = (mishandled_cotangent, narrower_arithmetic, clipped_input)

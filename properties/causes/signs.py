@@ -1,6 +1,7 @@
 """Causes that are read from where and how a function fails, with no formula for what it does."""
 
 import math
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,7 +11,12 @@ from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.laws import universal
 from mathcheck.properties.laws.law import Broken
 from mathcheck.properties.laws.trial import Trial
+from mathcheck.properties.precision import is_real
 
+LOST_AXIS = Cause(
+    "A maximum or a sum has lost its axis, and broadcasts along the wrong one.",
+    "Reduce with keepdims=True.",
+)
 KEEPS_STATE = Cause(
     "It keeps state, or has broken its device: from this call on, it fails inputs that it passed.",
     "Initialise every buffer and running value inside the call, and keep within their bounds.",
@@ -64,6 +70,36 @@ def refused_length(evidence: Evidence) -> Iterator[Cause]:
                 f"It raises at {at_length(dim, length)}, and runs on shorter input.",
                 "Handle every length, or declare Limits(max_length=...) or "
                 "Limits(multiple_of=...).",
+            )
+
+
+def lost_axis(evidence: Evidence) -> Iterator[Cause]:
+    """Shapes that clash on a matrix that is not square, or that grow beyond the input's."""
+    trial = evidence.smallest
+    if evidence.law not in (universal.runs, universal.has_right_shape):
+        return
+    try:
+        clashes = trial.results[0].size > max(trial.case.size, trial.expected[0].exact.size)
+    except Broken as error:
+        square = trial.case
+        for dim, size in square.sizes.items():
+            square = square.take(dim, np.arange(2) % size)
+        about_shapes = re.search("broadcast|must match the size", str(error))
+        clashes = bool(about_shapes and evidence.axes) and not evidence.fails(square)
+    if clashes and trial.case.form.rank > 1 and trial.case.size <= 16:
+        yield LOST_AXIS
+
+
+def narrow_accumulator(evidence: Evidence) -> Iterator[Cause]:
+    """Wrong on many terms of a half dtype, and right on the same terms in float32."""
+    case, precision = evidence.smallest.case, evidence.smallest.subject.precision
+    many = max(evidence.lengths.values(), default=0) >= 1 / precision.eps
+    if many and precision.accumulator != precision:
+        wide = [each.astype(np.float32) if is_real(each) else each for each in case.arrays]
+        if not evidence.fails(Case.plain(case.form, wide)):
+            yield Cause(
+                f"It keeps a long sum, or a count, in {precision.name}: in float32 it is right.",
+                "Accumulate in float32, and round once at the end.",
             )
 
 
@@ -178,13 +214,14 @@ def was_right_before(trial: Trial) -> bool:
         return True
 
 
-CERTAIN_SIGNS = (side_effect, memory_layout, refused_length)
+CERTAIN_SIGNS = (side_effect, memory_layout, refused_length, lost_axis)
 OF_SHAPE = (kept_axis,)
 LIKELY_SIGNS = (
     unguarded_mask,
     kink_at_zero,
     cancellation_near_zero,
     out_of_range,
+    narrow_accumulator,
     past_a_block,
     higher_rank,
 )

@@ -12,11 +12,13 @@ from mathcheck.properties.causes.evidence import (
     BLOCKS,
     SMALL_CONSTANTS,
     Causes,
+    afford,
     blocks,
     inside,
     mistake,
     padded,
 )
+from mathcheck.properties.causes.signs import LOST_AXIS
 from mathcheck.properties.causes.sums import SUM, Step
 from mathcheck.properties.precision import Array
 
@@ -171,11 +173,12 @@ def _log_total(given: Given, normalise: Callable[[Array], Normaliser], x: Array)
     return np.asarray((shift + np.log(total))[..., 0])
 
 
-@mistake("Sum with keepdims=True.")
-def _without_keepdims(given: Given, x: Array) -> Array:
-    """It divides by sums that broadcast along the wrong axis."""
-    weights = np.exp(x - _top(x))
-    return np.asarray(weights / weights.sum(-1))
+@mistake(LOST_AXIS.fix, kept=((True, False), (False, True), (False, False)))
+def _without_keepdims(given: Given, x: Array, kept: tuple[bool, bool]) -> Array:
+    """A maximum or a sum has lost its axis, and broadcasts along the wrong one."""
+    afford(x.size <= 2000)  # A column would broadcast to a square.
+    weights = np.exp(x - x.max(-1, keepdims=kept[0]))
+    return np.asarray(weights / weights.sum(-1, keepdims=kept[1]))
 
 
 @mistake("Normalise over the whole row.", block=BLOCKS)

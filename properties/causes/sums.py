@@ -34,11 +34,12 @@ def _narrow_total(given: Given, x: Array) -> Array:
     return np.add.accumulate(x.astype(given.precision.dtype), -1)[..., -1].astype(x.dtype)
 
 
-@mistake(_WIDEN, block=BLOCKS[1:11])
-def _narrow_total_of_blocks(given: Given, x: Array, block: int) -> Array:
-    """It keeps the sums of its blocks, or their total, in {dtype}: they stall or overflow."""
+@mistake(_WIDEN, block=BLOCKS[1:11], what=("running total", "sum of each"))
+def _narrow_total_of_blocks(given: Given, x: Array, block: int, what: str) -> Array:
+    """It keeps the {what} of its blocks in {dtype}, where it stalls or overflows."""
     totals = padded(x, block).reshape(*x.shape[:-1], -1, block).sum(-1, dtype=np.float64)
-    return np.asarray(_narrow_total.formula(given, totals)).astype(x.dtype)
+    add_up = _narrow_total if what == "running total" else _narrow_terms
+    return np.asarray(add_up.formula(given, totals)).astype(x.dtype)
 
 
 @mistake("Convert to float32 before squaring or multiplying.")

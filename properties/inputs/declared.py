@@ -25,7 +25,9 @@ from mathcheck.properties.precision import Array, is_real
 MOST_ELEMENTS = 2**24
 """The bound takes several float64 copies of every intermediate value."""
 
-_SMALLEST_POSITIVE = 1e-30
+_SMALLEST = 1e-12
+"""An unknown op may square its input and then divide, which sound float32 cannot do below this."""
+_REAL = domains.Real(dust=_SMALLEST)
 _NUMBER = r"[-+]?(?:\d+(?:\.\d+)?|\.\d+|inf)(?:e[-+]?\d+)?"
 _DOMAINS = '"positive", "0..1", "distribution", "distribution n", "labels n" or "bool"'
 _PRIMES = (7, 3, 5, 11, 13, 17, 19, 23)
@@ -55,7 +57,7 @@ def describe_argument(name: str, description: str | Array) -> tuple[Argument, st
         argument, text = _parse(name, description), description
     elif is_real(description):
         argument, text = (
-            Argument(name, domains.Real(), description.shape),
+            Argument(name, _REAL, description.shape),
             " ".join(map(str, description.shape)),
         )
     elif description.dtype.kind in "iub":
@@ -77,9 +79,9 @@ def _parse(name: str, description: str) -> Argument:
     dims = tuple(map(_dimension, re.findall(r"[^\s,()\[\]]+", shape)))
     match kind.split():
         case []:
-            return Argument(name, domains.Real(), dims)
+            return Argument(name, _REAL, dims)
         case ["positive"]:
-            return Argument(name, domains.Real(low=_SMALLEST_POSITIVE), dims)
+            return Argument(name, domains.Real(low=_SMALLEST), dims)
         case ["bool"]:
             return Argument(name, domains.Flags(), dims, -1, differentiable=False)
         case ["labels", below]:
@@ -90,7 +92,7 @@ def _parse(name: str, description: str) -> Argument:
             return Argument(name, domains.Distribution(), dims, dims.index(along))
     ends = re.fullmatch(rf"\s*({_NUMBER})\s*\.\.\s*({_NUMBER})\s*", kind)
     if ends and float(ends[1]) < float(ends[2]):
-        return Argument(name, domains.Real(float(ends[1]), float(ends[2])), dims)
+        return Argument(name, domains.Real(float(ends[1]), float(ends[2]), _SMALLEST), dims)
     raise ValueError(f"after the colon comes {_DOMAINS}, not {kind.strip()!r}")
 
 

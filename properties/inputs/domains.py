@@ -24,6 +24,8 @@ class Real(Domain):
 
     low: float = -math.inf
     high: float = math.inf
+    dust: float = 0.0
+    """Smaller magnitudes are made 0."""
 
     @property
     def holds_anything(self) -> bool:
@@ -33,6 +35,8 @@ class Real(Domain):
         return self.confined(draw.values(), draw)
 
     def confined(self, values: Array, draw: Draw) -> Array:
+        if self.dust:
+            values[np.abs(values) < self.dust] = 0
         if self.holds_anything:
             return values.clip(-LARGEST, LARGEST, out=values)
         low, high = self._ends(draw.precision)

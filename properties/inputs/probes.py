@@ -25,7 +25,7 @@ _SPARING_LENGTHS = {1, 2, 33, 64, 131, 140, 257, 321, 1025, 4097, 8193, 70001}
 def probes(forms: Sequence[Form], layouts: Sequence[str], sparing: bool) -> list[Recipe]:
     """Values, shapes, lengths and layouts, crossed. `sparing` spends fewer distinct shapes."""
     main = [form for form in forms if form.rank == forms[0].rank and not form.flat] or [forms[0]]
-    turn = count()
+    main, turn = main[:1] if sparing else main, count()
     recipes = [*_values(main), *_layouts(forms, layouts)]
     for form in forms:
         recipes += _shapes(form, sparing and form is not forms[0])
@@ -70,23 +70,25 @@ def _layouts(forms: Sequence[Form], layouts: Sequence[str]) -> Iterator[Recipe]:
 
 def _shapes(form: Form, sparing: bool) -> Iterator[Recipe]:
     """Shapes on which broadcasting and indexing go wrong without raising."""
-    yield from _crossed(
-        form, form.usual, REGIMES if form.batch and not sparing else KEY_REGIMES[:4]
-    )
-    if not sparing:
-        yield Recipe(form, dict.fromkeys(form.usual, 4))
-        yield Recipe(form, dict.fromkeys(form.usual, 1))
-        yield from (Recipe(form, {**form.usual, dim: 1}) for dim in form.usual if form.rank > 1)
+    if sparing:
+        yield from (Recipe(form, form.usual, (each,), revealing=True) for each in KEY_REGIMES[:6])
+        return
+    yield from _crossed(form, form.usual, REGIMES if form.batch else KEY_REGIMES[:4])
+    yield Recipe(form, dict.fromkeys(form.usual, 4))
+    yield Recipe(form, dict.fromkeys(form.usual, 1))
+    yield from (Recipe(form, {**form.usual, dim: 1}) for dim in form.usual if form.rank > 1)
 
 
 def _brief(form: Form, sparing: bool) -> list[Stress]:
     """A few lengths for the ranks and axes that do not get them all."""
-    stresses = [Stress(form.lengths, (257,), 6)]
-    if not sparing:
-        stresses.append(Stress(form.lengths, (4099,), 4 if form.rank > 2 else 2))
-    if form.rank == 1:
-        stresses.append(Stress(form.lengths, (70001,), 2))
-    return stresses
+    longest = [Stress(form.lengths, (70001,), 2)]
+    if sparing:
+        return longest if form.rank <= 2 else []
+    ragged = [
+        Stress(form.lengths, (257,), 6),
+        Stress(form.lengths, (4099,), 4 if form.rank > 2 else 2),
+    ]
+    return ragged + longest * (form.rank == 1)
 
 
 def _stressed(form: Form, stress: Stress, length: int, turn: int) -> Iterator[Recipe]:

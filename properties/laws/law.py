@@ -91,6 +91,9 @@ class Law:
         except AssertionError as error:
             detail = str(error).strip() or "an assertion failed"
             return Violation(self, detail, case=error.case if isinstance(error, Broken) else None)
+        except Exception as error:
+            error.add_note(f"It was raised in the law {self.name}.")
+            raise
         for claim in claims:
             if isinstance(claim, Claim):
                 if not claim.holds:

@@ -12,6 +12,7 @@ from mathcheck.properties.bounds import Axis, Expected, Given, Oracle
 from mathcheck.properties.claims import Claim, close
 from mathcheck.properties.inputs.cases import Case, shape_of
 from mathcheck.properties.inputs.limits import Limits
+from mathcheck.properties.inputs.regimes import LARGEST
 from mathcheck.properties.laws.law import Broken, Inapplicable, Law, Violation
 from mathcheck.properties.precision import Array, Precision, is_real, widen
 
@@ -188,12 +189,28 @@ class Trial:
     @cached_property
     def gradient_claims(self) -> list[Claim]:
         names = [self.case.names[position] for position in self.case.form.differentiable]
-        return [
+        claims = [
             matching(got, expected, self.given.precision, f"gradient of {name}")
             for got, expected, name in zip(
                 self.gradients, self.expected_gradients, names, strict=False
             )
         ]
+        if all(claims) or not self._cotangent_overflows():
+            return claims
+        return [
+            replace(each, allowed=np.where(np.isfinite(each.got), each.allowed, np.inf))
+            for each in claims
+        ]
+
+    def _cotangent_overflows(self) -> bool:
+        """Whether a cotangent times an argument overflows, as it would in any backward pass."""
+        sizes = (
+            np.abs(values[np.abs(values) <= LARGEST]) for values in self.args if is_real(values)
+        )
+        argument = max(each.max(initial=0) for each in sizes)
+        return bool(
+            argument * max(np.abs(g).max() for g in self.cotangents) > self.given.precision.max
+        )
 
     @cached_property
     def is_ordinary(self) -> bool:

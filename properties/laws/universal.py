@@ -201,7 +201,7 @@ def _on_other_values(f: Trial, position: int = 0, turn: int = 1) -> Trial:
     """The trial with other valid values, of the same shape, for one argument."""
     moved, domain = np.roll(f.args[position], turn), f.case.form.arguments[position].domain
     if isinstance(domain, Real) and domain.holds_anything:
-        moved = turn * (1 - np.abs(moved) / 2)
+        moved = np.random.default_rng(turn + 1).standard_normal(moved.shape)
     return f.on(*f.case.with_array(position, moved).args)
 
 
@@ -215,9 +215,16 @@ def _is_stale(f: Trial, position: int) -> bool:
         return False
     # A function that always gives 0, or that ignores an argument, can be right on a plain input.
     values = f.args[position]
-    telling = (f.results[0] % 1 > 0).any() and (not position or (values != values.flat[0]).any())
+    y = f.results[0]
+    telling = (
+        (y % 1 > 0).any() and (y.size == 1 or _varies(y)) and (not position or _varies(values))
+    )
     right = f.is_ordinary and all(f.value_claims)
     return bool(telling and right and max(claim.share for claim in other.value_claims) > MARGIN)
+
+
+def _varies(values: Array) -> bool:
+    return bool((values != values.flat[0]).any())
 
 
 def _where_not_finite(claims: Sequence[Claim]) -> Iterator[Claim]:

@@ -146,3 +146,12 @@ def test_a_gradient_function_that_raises_is_a_failure():
     assert [each.law for each in check(sigmoid, "sigmoid", grad=lambda x: x).failures] == [
         "gradient_runs"
     ]
+
+
+def test_a_required_option_is_not_taken_for_a_weight():
+    with pytest.raises(CannotCheck, match=r"'eps'.*functools\.partial"):
+        check(lambda x, eps: rms_norm(x, eps=eps), "rms_norm")
+
+
+def test_a_class_stands_for_an_instance():
+    assert check(Callable, "softmax").ok

@@ -140,3 +140,7 @@ def test_a_random_definition_is_refused():
     rng = np.random.default_rng(0)
     with pytest.raises(CannotCheck, match="another result each time"):
         compare(lambda x: 0 * x, lambda x: x * (rng.random(x.shape) < 0.5), ["3 4"])
+
+
+def test_squares_of_tiny_inputs_raise_no_alarm():
+    assert compare(lambda a: a / np.linalg.norm(a), lambda a: a / np.sqrt((a * a).sum()), ["n"]).ok

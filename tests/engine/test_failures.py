@@ -230,3 +230,60 @@ def test_a_boundary_at_a_great_length_is_exact():
         return top[..., 0] + np.log(np.exp(x - top).sum(-1, dtype=np.float32).astype(x.dtype))
 
     assert check(fn, "logsumexp", "float16").failures[0].boundary == "from length 65,520"
+
+
+def lost_axis(x):
+    weights = np.exp(x - x.max(-1))
+    return weights / weights.sum(-1)
+
+
+@pytest.mark.parametrize(
+    ("fn", "op", "dtype", "cause"),
+    [
+        (lambda x: softmax(x.clip(-50, 50)), "softmax", "float32", "clips its input"),
+        (lost_axis, "softmax", "float32", "lost its axis"),
+        (softmax, "softmax", "float16", "keeps a long sum, or a count, in float16"),
+        (lambda x: x.sum(0, keepdims=True), "sum", "float32", "keeps the reduced axis"),
+        (lambda x: x.sum(0).squeeze(), "sum", "float32", "drops axes of length 1"),
+        (
+            lambda q, k, v: mathcheck.reference.attention(
+                q, k, v, np.tri(q.shape[2], k.shape[2], dtype=bool)
+            ),
+            "attention",
+            "float32",
+            "causal=True",
+        ),
+    ],
+)
+def test_one_cause_is_named(fn, op, dtype, cause):
+    (failure,) = check(fn, op, dtype).failures
+    assert cause in failure.cause
+
+
+def test_a_function_that_gets_shapes_wrong_is_given_no_long_input():
+    sizes = []
+    check(lambda x: sizes.append(x.size) or lost_axis(x), "softmax", axis=-1)
+    assert max(sizes) < 10_000
+
+
+def test_a_wrong_option_is_not_also_blamed_on_the_gradient():
+    def grad(x, cotangent):
+        return mathcheck.reference.vjp("variance", x, cotangent=cotangent, axis=-1, ddof=1)
+
+    (failure,) = check(lambda x: x.var(-1, ddof=1), "variance", grad=grad).failures
+    assert failure.cause == "It matches ddof=1."
+
+
+def test_a_gradient_may_overflow_where_the_cotangent_times_the_input_does():
+    def silu(x):
+        return x * sigmoid(x)
+
+    def grad(x, g):
+        return g * sigmoid(x) + g * x * (sigmoid(x) * (1 - sigmoid(x)))
+
+    assert check(silu, "silu", "float16", grad=grad).ok
+
+
+def test_an_error_in_a_law_names_it():
+    with pytest.raises(ZeroDivisionError, match="in the law <lambda>"):
+        check(sigmoid, "sigmoid", laws=lambda f, x: 1 / 0)

@@ -181,3 +181,11 @@ def test_a_fused_backward_pass_may_round_what_autodiff_cancels():
         torch.nn.functional.scaled_dot_product_attention, definition, ["1 2 5 4"] * 3
     )
     assert report.ok, report
+
+
+def test_either_side_of_a_tie_passes():
+    def top_two(x):
+        return tuple(each[:, :2] for each in x.sort(descending=True, stable=True))
+
+    assert mathcheck.compare(lambda x: x.amax(-1), lambda x: x.max(-1).values, ["rows n"]).ok
+    assert mathcheck.compare(lambda x: x.topk(2), top_two, ["rows 8"]).ok

@@ -29,7 +29,7 @@ def softmax_max_starts_at_zero(x):
     return e / e.sum(-1, keepdims=True)
 
 
-@faulty("softmax", axis=-1, cause="broadcast along the wrong axis")
+@faulty("softmax", axis=-1, cause="lost its axis")
 def softmax_missing_keepdims(x):
     """Divides by row sums that broadcast along the wrong axis."""
     e = np.exp(x - x.max(-1, keepdims=True))

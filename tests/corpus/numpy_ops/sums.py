@@ -29,7 +29,7 @@ def sum_tree_assumes_power_of_two(x):
     return parts[..., 0]
 
 
-@faulty("sum", "float16", axis=-1, blind=True, cause="sums of its blocks")
+@faulty("sum", "float16", axis=-1, blind=True, cause="sum of each of its blocks")
 def sum_partials_stored_in_half(x):
     """Stores tile sums in float16, where they overflow although the total is small."""
     parts = [widen(tile).sum(-1).astype(F16) for tile in split_tiles(x, 128)]

@@ -9,7 +9,7 @@ def blocked_sum(x):
     return sum(block.float().sum(0) for block in x.split(512, 0)).to(x.dtype)
 
 
-@faulty("mean", "bfloat16", axis=-1, cause="or their total, in bfloat16")
+@faulty("mean", "bfloat16", axis=-1, cause="running total of its blocks in bfloat16")
 def mean_with_half_running_total(x):
     """Keeps the total across tiles in bfloat16, where it stalls on long rows."""
     total = x.new_zeros(x.shape[:-1])
