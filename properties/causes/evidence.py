@@ -23,6 +23,10 @@ Prediction = Callable[[Trial], Any]
 """What a function with some fault would return: its result, or a gradient or a tuple of them."""
 
 
+class _TooCostly(Exception):
+    pass
+
+
 @dataclass(frozen=True)
 class Cause:
     """Why a function fails, and the usual fix. `fit` is how much of the evidence it explains."""
@@ -103,6 +107,8 @@ class Evidence:
     def explains(self, predict: Prediction, trial: Trial) -> bool:
         try:
             predicted = predict(trial)
+        except _TooCostly:  # That says nothing against it, but the smallest case must show it.
+            return trial is not self.smallest
         except (ValueError, IndexError, ZeroDivisionError):
             return False
         predictions = iter(predicted if isinstance(predicted, tuple) else (predicted,))
@@ -246,9 +252,9 @@ def padded(x: Array, block: int) -> Array:
 
 
 def afford(affordable: bool) -> None:
-    """Drop a formula that would take long on this input. No cause is better than a late one."""
+    """Pass over an input on which a formula would take long."""
     if not affordable:
-        raise ValueError("too costly to try")
+        raise _TooCostly
 
 
 def _axis_last(trial: Trial, values: Array) -> Array:

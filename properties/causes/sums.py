@@ -34,7 +34,7 @@ def _narrow_total(given: Given, x: Array) -> Array:
     return np.add.accumulate(x.astype(given.precision.dtype), -1)[..., -1].astype(x.dtype)
 
 
-@mistake(_WIDEN, block=BLOCKS[1:11], what=("running total", "sum of each"))
+@mistake(_WIDEN, block=BLOCKS[1:11], what=("sum of each", "running total"))
 def _narrow_total_of_blocks(given: Given, x: Array, block: int, what: str) -> Array:
     """It keeps the {what} of its blocks in {dtype}, where it stalls or overflows."""
     totals = padded(x, block).reshape(*x.shape[:-1], -1, block).sum(-1, dtype=np.float64)
@@ -185,11 +185,10 @@ def expanded_square(evidence: Evidence) -> Iterator[Cause]:
     """Right when both arguments are moved to near 0, and wrong where they lie."""
     case = evidence.smallest.case
     prediction, target = evidence.smallest.args
-    gap, size = np.abs(prediction - target).max(), np.abs(target).max()
-    if 8 * gap < size and size**2 * target.size < evidence.smallest.subject.precision.max:
-        moved = case.with_array(0, prediction - target + 2 * gap).with_array(
-            1, np.full_like(target, 2 * gap)
-        )
+    difference, gap = prediction - target, np.abs(prediction - target)
+    squares_fit = np.square(target).sum() < evidence.smallest.subject.precision.max
+    if squares_fit and ((gap > 0) & (8 * gap < np.abs(target))).any():
+        moved = case.with_array(0, difference + 2 * gap).with_array(1, 2 * gap)
         if not evidence.fails(moved):
             yield Cause(
                 "It cancels when prediction and target are large and close, as p² − 2pt + t² does.",
