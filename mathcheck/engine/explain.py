@@ -80,7 +80,7 @@ def _repeats(fault: Fault, other: Fault) -> bool:
     if cause and other.cause and cause.text == other.cause.text:
         return True
     follows = group == "gradients" and other.law.group == "values"
-    outranked = follows or (other.cause is not None and not other.cause.vague)
+    outranked = follows or (other.cause and (group == other.law.group or not other.cause.vague))
     if cause and not (cause.vague and outranked):
         return False
     # With no cause of its own, it is put down to any fault that can give wrong results.

@@ -42,7 +42,7 @@ class Inquiry:
         self._gates = [
             each for each in earlier if each.gate and each.group in ("values", law.group)
         ]
-        self._near_misses: deque[Trial] = deque(maxlen=30)
+        self._neighbours: deque[Trial] = deque(maxlen=30)
 
     def conclude(self, op: Op, findings: Findings) -> Fault:
         law, binding, start = self._law, self._binding, self._trial.case
@@ -58,7 +58,7 @@ class Inquiry:
             smallest=self._trial,
             failing=findings.failing[law],
             passing=findings.passing,
-            near_misses=list(self._near_misses),
+            neighbours=list(self._neighbours),
             fails=self._fails,
             lengths=boundary.lengths,
             threshold=boundary.threshold,
@@ -71,8 +71,8 @@ class Inquiry:
     def _judge(self, case: Case) -> Lead | None:
         trial = Trial(self._binding.subject, case)
         applied, violations = trial.judge([*self._gates, self._law])
-        if self._law in applied and not violations and case.size <= 2 * self._trial.case.size:
-            self._near_misses.append(trial)
+        if self._law in applied and case.size <= 2 * self._trial.case.size:
+            self._neighbours.append(trial)
         return next(((trial, each) for each in violations if each.law is self._law), None)
 
     def _fails(self, case: Case) -> bool:

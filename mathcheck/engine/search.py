@@ -115,9 +115,11 @@ def _record(
 ) -> None:
     findings.broken.update(each.law for each in violations)
     for violation in violations:
-        # A side effect is a fault of its own, beside any wrong result.
+        # A side effect is a fault of its own, beside any wrong result. But writing to a broadcast
+        # array spoils the result as well.
+        harmless = "state" if "broadcast" not in trial.case.layouts else None
         earlier = (each.law for each in violations[: violations.index(violation)])
-        if violation.law in apart or all(law.group == "state" for law in earlier):
+        if violation.law in apart or all(law.group == harmless for law in earlier):
             findings.first_lead = findings.first_lead or (trial, violation)
             best = findings.leads.setdefault(violation.law, (trial, violation))
             if (violation.clarity, -trial.case.size) > (best[1].clarity, -best[0].case.size):

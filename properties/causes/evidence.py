@@ -56,8 +56,8 @@ class Evidence:
     smallest: Trial
     failing: Sequence[Trial]
     passing: Sequence[Trial]
-    near_misses: Sequence[Trial]
-    """Trials that pass although they are much like the smallest. They pin a formula's constants."""
+    neighbours: Sequence[Trial]
+    """Trials much like the smallest, on both sides of its boundary. They pin constants."""
     fails: Callable[[Case], bool]
     lengths: Mapping[str, int]
     """The length at which the failure starts, for each dimension that has one."""
@@ -90,7 +90,7 @@ class Evidence:
         short = [trial for trial in self.passing if trial.case.size < LONG]
         long = [trial for trial in self.passing if trial.case.size >= LONG]
         for trials, needed in (
-            (self.near_misses, 0.85),
+            (self.neighbours, 0.85),
             (short, 0.93),
             (self.failing, 0.7),
             (long, 1),
@@ -243,12 +243,12 @@ def blocks(x: Array, size: int) -> list[Array]:
     return [x[..., start : start + size] for start in range(0, x.shape[-1], size)]
 
 
-def padded(x: Array, block: int) -> Array:
-    """The rows filled up with zeros to a multiple of `block`, or with 0 to a power of two."""
+def padded(x: Array, block: int, fill: float = 0) -> Array:
+    """The rows filled up to a multiple of `block`, or if that is 0 to a power of two."""
     n = x.shape[-1]
     extra = -n % block if block else (1 << (n - 1).bit_length()) - n
     afford(x.size // n * extra <= 2 * x.size + 100_000)
-    return np.concatenate([x, np.zeros((*x.shape[:-1], extra), x.dtype)], -1)
+    return np.concatenate([x, np.full((*x.shape[:-1], extra), fill, x.dtype)], -1)
 
 
 def afford(affordable: bool) -> None:

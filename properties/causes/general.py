@@ -43,7 +43,7 @@ def diagnose(evidence: Evidence, own: Sequence[Diagnosis]) -> Cause | None:
 def other_convention(evidence: Evidence) -> Iterator[Cause]:
     """Another axis, or other options, under which every result is right."""
     smallest, right_under = evidence.smallest, partial(_right_under, evidence.of_gradient)
-    trials = [smallest, *evidence.failing, *evidence.near_misses, *evidence.passing]
+    trials = [smallest, *evidence.failing, *evidence.neighbours, *evidence.passing]
     settings = dict(evidence.options)
     if evidence.axes and not evidence.of_gradient:
         settings = {"axis": list(dict.fromkeys([*evidence.axes, None])), **settings}
@@ -152,6 +152,7 @@ def mishandled_cotangent(evidence: Evidence) -> Iterator[Cause]:
     fix = "Multiply each sample's gradient by its own element of the cotangent."
     for text, spoil in (
         ("ignores the cotangent, as if it were all ones", np.ones_like),
+        ("uses the mean of the cotangent for every sample", lambda g: np.full_like(g, g.mean())),
         (
             "uses the first element of the cotangent for every sample",
             lambda g: np.full_like(g, g.flat[0]),
@@ -224,4 +225,17 @@ def clipped_input(evidence: Evidence) -> Iterator[Cause]:
             yield from evidence.cause(partial(clipped, low, high), text, fix)
 
 
-_WRONG_ANYWHERE = (mishandled_cotangent, narrower_arithmetic, clipped_input)
+def clamped_result(evidence: Evidence) -> Iterator[Cause]:
+    claim = evidence.claims(evidence.smallest)[0]
+    miss = claim.worst()
+    # A result of 0 or of ±1 is more often a saturation or a dropped term.
+    if not claim.holds and math.isfinite(miss.got) and abs(miss.got) not in (0, 1):
+        clamp, side = (np.maximum, "above") if miss.got > miss.expected else (np.minimum, "below")
+        yield from evidence.cause(
+            lambda trial: clamp(evidence.claims(trial)[0].expected, miss.got),
+            f"It keeps its {claim.of} {side} {miss.got:.4g}.",
+            "Drop the clamp, and use a form that does not need it.",
+        )
+
+
+_WRONG_ANYWHERE = (mishandled_cotangent, narrower_arithmetic, clipped_input, clamped_result)

@@ -99,10 +99,10 @@ def _eps_in_denominator(given: Given, x: Array, eps: float) -> Normaliser:
     return shift, total + eps
 
 
-@mistake("Pad with −inf.", block=(*_TILES, 4, 0))
-def _zero_padding(given: Given, x: Array, block: int) -> Normaliser:
-    """It pads the last block of a row with 0, and the padding joins the sum of exponentials."""
-    return _shifted_by(_top(padded(x, block)), padded(x, block))
+@mistake("Pad with −inf.", fill=(0, -100, -1000, -10000), block=(*_TILES, 4, 0))
+def _finite_padding(given: Given, x: Array, fill: int, block: int) -> Normaliser:
+    """It pads the last block of a row with {fill}, and that joins the sum of exponentials."""
+    return _shifted_by(_top(padded(x, block, fill)), padded(x, block, fill))
 
 
 @mistake("Pad with −inf.", block=(*_TILES, 0), in_dtype=True)
@@ -149,7 +149,7 @@ _NORMALISERS = (
     _other_shift,
     _logsumexp_at_once,
     _eps_in_denominator,
-    _zero_padding,
+    _finite_padding,
     _padding_in_maximum,
     _first_block_maximum,
     _online_without_rescaling,

@@ -232,6 +232,11 @@ def test_a_boundary_at_a_great_length_is_exact():
     assert check(fn, "logsumexp", "float16").failures[0].boundary == "from length 65,520"
 
 
+def overwrites(prediction, target):
+    prediction -= target
+    return np.square(prediction).sum(-1)
+
+
 def lost_axis(x):
     weights = np.exp(x - x.max(-1))
     return weights / weights.sum(-1)
@@ -241,6 +246,8 @@ def lost_axis(x):
     ("fn", "op", "dtype", "cause"),
     [
         (lambda x: softmax(x.clip(-50, 50)), "softmax", "float32", "clips its input"),
+        (lambda x: np.maximum(row_softmax(x), 1e-5), "softmax", "float32", "result above 1e-05"),
+        (overwrites, "l2_loss", "float32", "writes into the caller's arrays"),
         (lost_axis, "softmax", "float32", "lost its axis"),
         (softmax, "softmax", "float16", "keeps a long sum, or a count, in float16"),
         (lambda x: x.sum(0, keepdims=True), "sum", "float32", "keeps the reduced axis"),

@@ -44,7 +44,7 @@ def fake_quantise_through_int16(x):
     return np.clip(steps, -128, 127).astype(x.dtype) / 16
 
 
-@faulty(fake_quantise, blind=True)
+@faulty(fake_quantise, blind=True, cause="above -7.938")
 def fake_quantise_symmetric(x):
     """Saturate at -127 instead of -128."""
     return np.clip(np.rint(x * 16), -127, 127) / 16
