@@ -1,8 +1,13 @@
+import os
+from pathlib import Path
+
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
 
 pytest_plugins = ["pytester"]
+
+os.environ["MATHCHECK_ROOT"] = str(Path(__file__).parent.parent)  # For coverage.
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")

@@ -17,12 +17,14 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from multiprocessing import forkserver
+from multiprocessing import connection, forkserver
 from pathlib import Path
 from queue import LifoQueue
 from typing import Any, Self, TypeVar
 
 import psutil
+
+from mathcheck.errors import CannotCheck
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")
@@ -32,6 +34,7 @@ MOST_OUTPUT = 1_000_000
 
 _PRELOADED = ["mathcheck.discovery", "mathcheck.engine.jobs", "mathcheck.properties.inputs.draws"]
 _IMPORT_SECONDS = 20
+_EXIT_SECONDS = 1
 _POLL_SECONDS = 0.05
 
 # A fork server restarts a crashed worker in milliseconds. Plain fork is unsafe beside threads.
@@ -90,6 +93,7 @@ def watched(call: object = None) -> Iterator[None]:
 def _start(journal: _Journal) -> int:
     global _journal
     _journal = journal
+    os.environ.pop("PYTHONSAFEPATH", None)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The supervisor decides what Ctrl-C does.
     with journal.output.open("ab") as output:
         os.dup2(output.fileno(), 1)
@@ -111,7 +115,10 @@ def warm_up() -> None:
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     if _FORKS:
         _CONTEXT.set_forkserver_preload(_PRELOADED)
+        # Or else the server would import from the user's folder in place of what is installed.
+        os.environ["PYTHONSAFEPATH"] = "1"
         forkserver.ensure_running()
+        del os.environ["PYTHONSAFEPATH"]
 
 
 class Worker:
@@ -131,36 +138,43 @@ class Worker:
         self._journal.call.write_bytes(pickle.dumps(None))
         self._journal.output.write_bytes(b"")
         self._journal.deadline.value = 0
-        if self._pool is None:
-            self._pool = futures.ProcessPoolExecutor(1, _CONTEXT, _start, (self._journal,))
-            pid = self._pool.submit(os.getpid).result()
-            self._process = next(
-                each for each in multiprocessing.active_children() if each.pid == pid
-            )
-            self._usage = psutil.Process(pid)
-        future = self._pool.submit(function, *args)
+        future = self._last = (self._pool or self._launch()).submit(function, *args)
         while not futures.wait([future], _POLL_SECONDS).done:
             if self._stopping.is_set():
                 raise futures.CancelledError
             if overrun := self._overrun():
                 raise self._death(overrun)
-            if not psutil.pid_exists(
-                self._usage.pid
-            ):  # A child of its own may hold its pipes open.
+            # A child of its own may hold its pipes open, and the pool would then wait for ever.
+            if not psutil.pid_exists(self._usage.pid):
                 raise self._death(None)
         if isinstance(future.exception(), futures.BrokenExecutor):
             raise self._death(None)
         return future.result()
 
     def stop(self) -> None:
-        """Kill the process, and any that it started."""
-        if self._pool is not None:
-            with suppress(psutil.NoSuchProcess):
-                for process in [*self._usage.children(recursive=True), self._usage]:
-                    with suppress(psutil.NoSuchProcess):
-                        process.kill()
-            self._pool.shutdown()
-            self._pool = None
+        """End the process, and any that it started. An idle one may first save its coverage."""
+        if self._pool is None:
+            return
+        with suppress(psutil.NoSuchProcess):
+            family = [*self._usage.children(recursive=True), self._usage]
+            if self._last.done() and not isinstance(self._last.exception(), futures.BrokenExecutor):
+                self._pool.shutdown(wait=False)
+                connection.wait([self._process.sentinel], _EXIT_SECONDS)
+            for process in family:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+        self._pool.shutdown()
+        self._pool = None
+
+    def _launch(self) -> futures.ProcessPoolExecutor:
+        pool = futures.ProcessPoolExecutor(1, _CONTEXT, _start, (self._journal,))
+        try:
+            pid = pool.submit(os.getpid).result()
+        except futures.BrokenExecutor as error:
+            raise CannotCheck("A worker process could not start.") from error
+        self._process = next(each for each in multiprocessing.active_children() if each.pid == pid)
+        self._pool, self._usage = pool, psutil.Process(pid)
+        return pool
 
     def _overrun(self) -> str | None:
         if 0 < self._journal.deadline.value < time.monotonic():

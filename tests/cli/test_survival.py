@@ -45,6 +45,13 @@ def test_a_death_is_a_failure_with_its_input_and_spares_the_others(cli, body, de
     assert (len(values) == 1) == is_minimised
 
 
+def test_the_users_folder_shadows_nothing(tmp_path):
+    for name, source in {"k.py": f"import numpy as np\n{SOUND}", "hypothesis.py": ""}.items():
+        (tmp_path / name).write_text(source)
+    command = [Path(sys.executable).with_name("mathcheck"), "check", "k.py"]
+    assert subprocess.run(command, cwd=tmp_path, capture_output=True).returncode == 0
+
+
 def test_a_crash_in_the_backward_pass(cli):
     source = "import os\ndef tanh(x): return np.tanh(x)\ndef grad(x, g): os.abort()"
     result = cli("check", "k.py:tanh", "--grad", "k.py:grad", files={"k.py": source})
