@@ -17,7 +17,7 @@ from corpus.labels import Case, cases
 
 SETS = {
     "NumPy": ["numpy_ops"],
-    "PyTorch and JAX": ["torch_ops", "jax_ops"],
+    "frameworks": ["torch_ops", "jax_ops"],
     "fused": ["numpy_fused", "torch_fused"],
 }
 COLUMNS = ["faults caught", "false alarms", "passing, s", "failing, s", "right causes"]
@@ -109,7 +109,7 @@ def beside_baselines(seeds, hypothesis_seeds):
     print_misses(runs["mathcheck"])
 
 
-def other_sets(seeds):
+def other_sets(names, seeds):
     every = []
 
     def row(name, blind):
@@ -118,7 +118,7 @@ def other_sets(seeds):
         every.extend(runs)
         return [name + ", blind" * blind, seeds, *scores(runs)]
 
-    sets = [(name, blind) for name in SETS for blind in (False, True) if blind or name != "NumPy"]
+    sets = [(name, blind) for name in names for blind in (False, True) if blind or name != "NumPy"]
     print_table(["set", "seeds", *COLUMNS], (row(*each) for each in sets))
     print_misses(every)
 
@@ -130,10 +130,10 @@ if __name__ == "__main__":
         "--hypothesis-seeds", type=int, default=2, help="fewer, since each takes minutes"
     )
     parser.add_argument(
-        "--other-sets", action="store_true", help="score mathcheck alone on the rest of the corpus"
+        "--sets", nargs="+", choices=SETS, help="score mathcheck alone on the rest of the corpus"
     )
     given = parser.parse_args()
-    if given.other_sets:
-        other_sets(given.seeds)
+    if given.sets:
+        other_sets(given.sets, given.seeds)
     else:
         beside_baselines(given.seeds, given.hypothesis_seeds)

@@ -197,34 +197,31 @@ def _identical(first: Array, second: Array) -> bool:
     return first.shape == second.shape and first.tobytes() == second.tobytes()
 
 
-def _on_other_values(f: Trial, position: int = 0, turn: int = 1) -> Trial:
+def _on_other_values(f: Trial, position: int = 0) -> Trial:
     """The trial with other valid values, of the same shape, for one argument."""
-    moved, domain = np.roll(f.args[position], turn), f.case.form.arguments[position].domain
+    moved, domain = np.roll(f.args[position], 1), f.case.form.arguments[position].domain
     if isinstance(domain, Real) and domain.holds_anything:
-        moved = np.random.default_rng(turn + 1).standard_normal(moved.shape)
+        moved = np.random.default_rng(0).standard_normal(moved.shape)
     return f.on(*f.case.with_array(position, moved).args)
 
 
 def _is_stale(f: Trial, position: int) -> bool:
-    """Whether a right result comes back unchanged for other values, where it is plainly wrong."""
-    for turn in (-1, 1):  # Twice, since a step function can give one result for two inputs.
-        other = _on_other_values(f, position, turn).called()
-        if not all(map(_identical, other.results, f.results)):
-            return False
-    if not f.subject.oracle.accepts(other.given):
+    """Whether a right result comes back for other values too, on which a first call is right."""
+    other = _on_other_values(f, position).called()
+    is_same = all(map(_identical, other.results, f.results))
+    if not (is_same and _is_right(f) and f.subject.oracle.accepts(other.given)) or all(
+        other.value_claims
+    ):
         return False
-    # A function that always gives 0, or that ignores an argument, can be right on a plain input.
-    values = f.args[position]
-    y = f.results[0]
-    telling = (
-        (y % 1 > 0).any() and (y.size == 1 or _varies(y)) and (not position or _varies(values))
-    )
-    right = f.is_ordinary and all(f.value_claims)
-    return bool(telling and right and max(claim.share for claim in other.value_claims) > MARGIN)
+    # A function that ignores or clips an argument is as wrong in a shape that it has not yet seen.
+    longer = other.case
+    for dim in longer.form.lengths:
+        longer = longer.take(dim, np.arange(3 * longer.sizes[dim] + 2) % longer.sizes[dim])
+    return _is_right(f.on(*longer.args).called())
 
 
-def _varies(values: Array) -> bool:
-    return bool((values != values.flat[0]).any())
+def _is_right(f: Trial) -> bool:
+    return f.subject.oracle.accepts(f.given) and f.is_ordinary and all(f.value_claims)
 
 
 def _where_not_finite(claims: Sequence[Claim]) -> Iterator[Claim]:
