@@ -91,7 +91,7 @@ class Evidence:
         long = [trial for trial in self.passing if trial.case.size >= LONG]
         for trials, needed in (
             (self.neighbours, 0.85),
-            (short, 0.93),
+            (short, 0.98),
             (self.failing, 0.7),
             (long, 1),
         ):
