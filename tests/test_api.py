@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -133,3 +134,23 @@ def test_replay_refuses_arrays_that_do_not_fit():
         mathcheck.replay(rms_norm, "rms_norm", X, X[0, :2])
     with pytest.raises(CannotCheck, match="floating-point"):
         mathcheck.replay(sigmoid, "sigmoid", [1, 2])
+
+
+@pytest.mark.parametrize(
+    ("op", "shapes", "options", "index"),
+    [
+        ("tanh", [(600_000,)], {}, (500_001,)),
+        ("softmax", [(3, 200_000)], {"axis": 0}, (1, 199_999)),
+        ("mean", [(2, 300, 1000)], {"axis": 1}, (1, 900)),
+        ("rms_norm", [(700, 700), (700,)], {"axis": -1}, (600, 5)),
+        ("l1_loss", [(700, 700)] * 2, {"axis": -1, "reduction": "mean"}, ()),
+    ],
+)
+def test_assert_matches_names_the_worst_element_of_a_large_result(op, shapes, options, index):
+    args = [np.random.default_rng(i).standard_normal(shape) for i, shape in enumerate(shapes)]
+    got = np.array(getattr(reference, op)(*args, **options))
+    assert_matches(got, op, *args, **options)
+    got[index] += 1
+    where = re.escape(str(list(index))) if index else ""
+    with pytest.raises(AssertionError, match=f": 1 of .* result{where} is"):
+        assert_matches(got, op, *args, **options)
