@@ -177,8 +177,8 @@ def _log_total(given: Given, normalise: Callable[[Array], Normaliser], x: Array)
 def _without_keepdims(given: Given, x: Array, kept: tuple[bool, bool]) -> Array:
     """A maximum or a sum has lost its axis, and broadcasts along the wrong one."""
     afford(x.size <= 2000)  # A column would broadcast to a square.
-    weights = np.exp(x - x.max(-1, keepdims=kept[0]))
-    return np.asarray(weights / weights.sum(-1, keepdims=kept[1]))
+    weights = np.exp(x - np.max(x, -1, keepdims=kept[0]))
+    return np.asarray(weights / np.sum(weights, -1, keepdims=kept[1]))
 
 
 @mistake("Normalise over the whole row.", block=BLOCKS)

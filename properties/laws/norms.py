@@ -18,7 +18,7 @@ def has_zero_mean(f: Trial, x: Array, *parameters: Array) -> Claim:
 @occasional
 def has_unit_variance(f: Trial, x: Array, *parameters: Array) -> Claim:
     """With weight 1 and bias 0, the mean square is v / (v + eps), for the input's variance v."""
-    return _has_unit_scale(f, x, parameters, x.var(f.axis))
+    return _has_unit_scale(f, x, parameters, np.asarray(x.var(f.axis)))
 
 
 @occasional
