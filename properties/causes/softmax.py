@@ -173,12 +173,14 @@ def _log_total(given: Given, normalise: Callable[[Array], Normaliser], x: Array)
     return np.asarray((shift + np.log(total))[..., 0])
 
 
-@mistake(LOST_AXIS.fix, kept=((True, False), (False, True), (False, False)))
-def _without_keepdims(given: Given, x: Array, kept: tuple[bool, bool]) -> Array:
+@mistake(LOST_AXIS.fix, lost=("sum", "max", "both"))
+def _without_keepdims(given: Given, x: Array, lost: str) -> Array:
     """A maximum or a sum has lost its axis, and broadcasts along the wrong one."""
     afford(x.size <= 2000)  # A column would broadcast to a square.
-    weights = np.exp(x - np.max(x, -1, keepdims=kept[0]))
-    return np.asarray(weights / np.sum(weights, -1, keepdims=kept[1]))
+    weights = np.exp(x - (_top(x) if lost == "sum" else x.max(-1)))
+    return np.asarray(
+        weights / (weights.sum(-1, keepdims=True) if lost == "max" else weights.sum(-1))
+    )
 
 
 @mistake("Normalise over the whole row.", block=BLOCKS)
