@@ -56,7 +56,7 @@ def arguments(
 
     def expand(recipe: Recipe, seed: int) -> tuple[Array, ...]:
         with np.errstate(all="ignore"):
-            case = replace(recipe, sizes=kept_to.fit(form, recipe.sizes), seed=seed).build(
+            case = replace(recipe, sizes=kept_to.afford(form, recipe.sizes), seed=seed).build(
                 precision
             )
         return tuple(

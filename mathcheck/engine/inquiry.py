@@ -9,8 +9,8 @@ from mathcheck.engine.binding import Binding
 from mathcheck.engine.boundary import find_boundary
 from mathcheck.engine.minimise import Costs, Minimiser
 from mathcheck.engine.search import Findings, Lead
+from mathcheck.properties.causes.diagnosis import diagnose
 from mathcheck.properties.causes.evidence import Cause, Evidence
-from mathcheck.properties.causes.general import diagnose
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.laws.law import Law, Violation
 from mathcheck.properties.laws.trial import Trial

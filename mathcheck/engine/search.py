@@ -30,6 +30,7 @@ class Findings:
 
     leads: dict[Law, Lead] = field(default_factory=dict)
     """For each law that was the first broken on some input, the clearest and smallest of those."""
+    is_cut_short: bool = False
     first_lead: Lead | None = None
     failing: dict[Law, list[Trial]] = field(default_factory=lambda: defaultdict(list))
     notes: dict[Law, Lead] = field(default_factory=dict)
@@ -63,6 +64,7 @@ def search(
         findings.judged.append(_judged(trial) if is_finite in applied else float(bool(applied)))
         spent += case.size
         if spent > _ELEMENTS * settings.effort and turn > 12:
+            findings.is_cut_short = True
             break
     # These laws try input that users do not bring. It may kill the function, so it comes last.
     if not findings.broken and settings.unusual:
@@ -102,7 +104,9 @@ def _recipes(binding: Binding, settings: Settings) -> Iterator[Recipe]:
         ]
     for turn, recipe in enumerate(recipes + random):
         yield replace(
-            recipe, sizes=limits.fit(recipe.form, recipe.sizes), seed=(settings.seed << 32) + turn
+            recipe,
+            sizes=limits.afford(recipe.form, recipe.sizes),
+            seed=(settings.seed << 32) + turn,
         )
 
 

@@ -131,6 +131,8 @@ def _left_out(target: Target, findings: Findings) -> Iterator[str]:
         for law in target.laws
         if law not in findings.applied
     )
+    if findings.is_cut_short:
+        yield "some kinds of input, since each is so large; more effort tries more"
     unjudged = 1 - float(np.mean(findings.judged or 1))
     if target.op.definition and unjudged > 0:
         yield (

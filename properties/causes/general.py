@@ -1,106 +1,18 @@
-"""Causes that any op can have, and the order in which all causes are tried."""
+"""Wrong formulas that any op can have, made from its true one."""
 
 import math
-import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, product
-from typing import Any
 
 import numpy as np
 
-from mathcheck.properties.causes.evidence import Cause, Diagnosis, Evidence
-from mathcheck.properties.causes.signs import CERTAIN_SIGNS, LIKELY_SIGNS, OF_SHAPE
+from mathcheck.properties.causes.evidence import Cause, Evidence
 from mathcheck.properties.laws import universal
-from mathcheck.properties.laws.trial import Trial, matching
+from mathcheck.properties.laws.trial import Trial
 from mathcheck.properties.precision import DTYPES, Array, Precision, is_real
 
 _CLIPS = (3, 4, 5, 6, 8, 9, 10, 12, 15, 16, 20, 25, 30, 40, 50, 60, 80, 87, 88, 100, 500, 700, 1000)
-
-
-def diagnose(evidence: Evidence, own: Sequence[Diagnosis]) -> Cause | None:
-    """The cause that explains the most of the evidence. No cause is better than a wrong one."""
-    stages: list[Sequence[Diagnosis]] = [CERTAIN_SIGNS]
-    if evidence.law is universal.has_right_shape:
-        stages += [[other_convention], OF_SHAPE]
-    elif evidence.law not in (universal.runs, universal.gradient_runs):
-        stages += [
-            [other_convention, wrong_factor, *own, *_WRONG_ANYWHERE],
-            [*LIKELY_SIGNS, single_precision],
-        ]
-    for stage in stages:
-        best = None
-        for cause in (cause for diagnosis in stage for cause in diagnosis(evidence)):
-            best = cause if best is None or cause.fit > best.fit else best
-            if best.fit == 1:
-                break
-        if best:
-            return replace(best, vague=best.vague or LIKELY_SIGNS[0] in stage)
-    return None
-
-
-def other_convention(evidence: Evidence) -> Iterator[Cause]:
-    """Another axis, or other options, under which every result is right."""
-    smallest, right_under = evidence.smallest, partial(_right_under, evidence.of_gradient)
-    trials = [smallest, *evidence.failing, *evidence.neighbours, *evidence.passing]
-    settings = dict(evidence.options)
-    if evidence.axes and not evidence.of_gradient:
-        settings = {"axis": list(dict.fromkeys([*evidence.axes, None])), **settings}
-    choices = [[(), *(((name, value),) for value in values)] for name, values in settings.items()]
-    changes = sorted((dict(chain(*parts)) for parts in product(*choices)), key=len)
-    if len(changes) == 1:
-        return
-    for change in changes[1:] if not right_under(smallest, {}) else ():
-        # Another convention may rule an input out, as causal attention does unequal lengths.
-        if all(right_under(trial, change) is not False for trial in trials):
-            shown = sum(bool(right_under(trial, change)) for trial in [smallest, *evidence.failing])
-            if shown > 1:
-                yield _convention(change, evidence)
-
-
-def _right_under(of_gradient: bool, trial: Trial, change: Mapping[str, Any]) -> bool | None:
-    options = {name: change.get(name, value) for name, value in trial.options.items()}
-    given, oracle = (
-        replace(trial.given, axis=change.get("axis", trial.axis), options=options),
-        trial.subject.oracle,
-    )
-    try:
-        expected = (
-            oracle.gradients(given, trial.cotangents) if of_gradient else oracle.values(given)
-        )
-    except (ValueError, TypeError):
-        return None if "axis" not in change else False
-    return all(
-        got.shape == each.exact.shape
-        and matching(got, each, given.precision).holds
-        and (not trial.is_ordinary or (each.judged | ~np.isfinite(got)).all())
-        for got, each in zip(
-            trial.gradients if of_gradient else trial.results, expected, strict=False
-        )
-    )
-
-
-def _convention(change: dict[str, Any], evidence: Evidence) -> Cause:
-    if change == {"axis": None} and None not in evidence.axes:
-        return Cause(
-            "It works on the whole array at once, which mixes the samples.",
-            "Take every maximum and sum along the axis, with keepdims=True.",
-        )
-    settings = ", ".join(f"{name}={value!r}" for name, value in change.items())
-    if evidence.of_gradient:
-        fix = "Differentiate the same formula that the forward pass uses."
-        return Cause(f"The gradient is that of {settings}, but the result is not.", fix, vague=True)
-    options = {name: value for name, value in change.items() if name != "axis"}
-    keywords = [f"options={options!r}"] if options else []
-    flags = [f"--option {name}={value}" for name, value in options.items()]
-    if "axis" in change:
-        keywords.insert(0, f"axis={change['axis']!r}")
-        flags.insert(0, f"--axis {shlex.quote(str(change['axis']))}")
-    return Cause(
-        f"It matches {settings}.",
-        f"If that is meant, say so with {', '.join(keywords)}, or {' '.join(flags)}.",
-    )
 
 
 def _truth(
@@ -238,4 +150,4 @@ def clamped_result(evidence: Evidence) -> Iterator[Cause]:
         )
 
 
-_WRONG_ANYWHERE = (mishandled_cotangent, narrower_arithmetic, clipped_input, clamped_result)
+WRONG_ANYWHERE = (mishandled_cotangent, narrower_arithmetic, clipped_input, clamped_result)

@@ -10,6 +10,8 @@ from mathcheck.properties.inputs.domains import Real
 
 _T = TypeVar("_T")
 
+_MOST_WORK = 5_000_000
+
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Limits:
@@ -85,6 +87,24 @@ class Limits:
             and form.elements(fitted) > self.max_length
         ):
             return {dim: size if dim in form.lengths else 1 for dim, size in fitted.items()}
+        return fitted
+
+    def afford(self, form: Form, sizes: Sizes) -> dict[str, int]:
+        """`fit`, shortening the longest dimension where rounding the others up made a case huge."""
+
+        def work(sizes: Sizes) -> float:
+            return max(form.elements(sizes), math.prod(sizes.values()) / 16)
+
+        fitted, most = self.fit(form, sizes), max(work(sizes), _MOST_WORK)
+        while work(fitted) > most:
+            halved = [
+                self.fit(form, {**fitted, dim: max(1, fitted[dim] // 2)})
+                for dim in sorted(fitted, key=fitted.__getitem__, reverse=True)
+            ]
+            smaller = next((each for each in halved if work(each) < work(fitted)), None)
+            if smaller is None:
+                break
+            fitted = smaller
         return fitted
 
     def admits(self, case: Case) -> bool:

@@ -74,3 +74,13 @@ def test_an_approximation_covers_its_gradient():
 def test_limits_that_cannot_be_kept_to(limits, message):
     with pytest.raises(CannotCheck, match=message):
         check(row_softmax, "softmax", limits=limits)
+
+
+def test_a_long_declared_length_is_not_crossed_with_a_long_batch():
+    sizes = []
+    report = check(
+        lambda x: sizes.append(x.size) or x.sum(-1), "sum", axis=-1, limits=Limits(lengths=[32768])
+    )
+    assert report.ok
+    assert 1_000_000 < max(sizes) <= 5_000_000
+    assert any("each is so large" in note for note in report.notes)

@@ -1,0 +1,76 @@
+"""The cause that is no fault: the function follows another axis or option than was declared."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import chain, product
+from typing import Any
+
+import numpy as np
+
+from mathcheck.properties.causes.evidence import Cause, Evidence
+from mathcheck.properties.laws.trial import Trial, matching
+
+
+def other_convention(evidence: Evidence) -> Iterator[Cause]:
+    """Another axis, or other options, under which every result is right."""
+    smallest, right_under = evidence.smallest, partial(_right_under, evidence.of_gradient)
+    trials = [smallest, *evidence.failing, *evidence.neighbours, *evidence.passing]
+    settings = dict(evidence.options)
+    if evidence.axes and not evidence.of_gradient:
+        settings = {"axis": list(dict.fromkeys([*evidence.axes, None])), **settings}
+    choices = [[(), *(((name, value),) for value in values)] for name, values in settings.items()]
+    changes = sorted((dict(chain(*parts)) for parts in product(*choices)), key=len)
+    if len(changes) == 1 or right_under(smallest, {}):
+        return
+    for change in changes[1:]:
+        # Another convention may rule an input out, as causal attention does unequal lengths.
+        if all(right_under(trial, change) is not False for trial in trials):
+            shown = sum(bool(right_under(trial, change)) for trial in [smallest, *evidence.failing])
+            if shown > 1:
+                yield _convention(change, evidence)
+
+
+def _right_under(of_gradient: bool, trial: Trial, change: Mapping[str, Any]) -> bool | None:
+    options = {name: change.get(name, value) for name, value in trial.options.items()}
+    given, oracle = (
+        replace(trial.given, axis=change.get("axis", trial.axis), options=options),
+        trial.subject.oracle,
+    )
+    try:
+        expected = (
+            oracle.gradients(given, trial.cotangents) if of_gradient else oracle.values(given)
+        )
+    except (ValueError, TypeError):
+        return None if "axis" not in change else False
+    return all(
+        got.shape == each.exact.shape
+        and matching(got, each, given.precision).holds
+        and (not trial.is_ordinary or (each.judged | ~np.isfinite(got)).all())
+        for got, each in zip(
+            trial.gradients if of_gradient else trial.results, expected, strict=False
+        )
+    )
+
+
+def _convention(change: dict[str, Any], evidence: Evidence) -> Cause:
+    if change == {"axis": None} and None not in evidence.axes:
+        return Cause(
+            "It works on the whole array at once, which mixes the samples.",
+            "Take every maximum and sum along the axis, with keepdims=True.",
+        )
+    settings = ", ".join(f"{name}={value!r}" for name, value in change.items())
+    if evidence.of_gradient:
+        fix = "Differentiate the same formula that the forward pass uses."
+        return Cause(f"The gradient is that of {settings}, but the result is not.", fix, vague=True)
+    options = {name: value for name, value in change.items() if name != "axis"}
+    keywords = [f"options={options!r}"] if options else []
+    flags = [f"--option {name}={value}" for name, value in options.items()]
+    if "axis" in change:
+        keywords.insert(0, f"axis={change['axis']!r}")
+        flags.insert(0, f"--axis {shlex.quote(str(change['axis']))}")
+    return Cause(
+        f"It matches {settings}.",
+        f"If that is meant, say so with {', '.join(keywords)}, or {' '.join(flags)}.",
+    )
