@@ -54,9 +54,10 @@ def _through_softmax(given: Given, x: Array, y: Array, factor: Array, own: Array
 
 
 def _softmax_gradient(given: Given, g: Array, x: Array) -> Terms:
-    y = rough_softmax(given, x)
-    along = np.sum(g * (y + given.precision.tiny), given.axis, keepdims=True)
-    return _through_softmax(given, x, y, g + along, 0)
+    # Any element of the cotangent may be subtracted from all the others, and the largest bounds
+    # that.
+    largest = g.max(given.axis, keepdims=True)
+    return _through_softmax(given, x, rough_softmax(given, x), 2 * largest, 0)
 
 
 def _log_softmax_gradient(given: Given, g: Array, x: Array) -> Terms:

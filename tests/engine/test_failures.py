@@ -294,3 +294,12 @@ def test_a_gradient_may_overflow_where_the_cotangent_times_the_input_does():
 def test_an_error_in_a_law_names_it():
     with pytest.raises(ZeroDivisionError, match="in the law <lambda>"):
         check(sigmoid, "sigmoid", laws=lambda f, x: 1 / 0)
+
+
+def test_a_softmax_gradient_may_centre_its_cotangent():
+    def grad(x, g):
+        return row_softmax_grad(x, g - g[..., -1:])
+
+    x = np.zeros(4000, np.float32)
+    cotangent = np.float32([0] * 3999 + [1])
+    mathcheck.replay(row_softmax, "softmax", x, cotangent=cotangent, grad=grad)
