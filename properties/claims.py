@@ -61,6 +61,10 @@ class Claim:
             fine | np.isnan(self.expected), 0, np.where(np.isnan(shares), np.inf, shares)
         )
 
+    @property
+    def judged(self) -> Array:
+        return np.asarray(np.isfinite(self.allowed) & ~np.isnan(self.expected))
+
     @cached_property
     def share(self) -> float:
         return float(self.shares.max(initial=0))

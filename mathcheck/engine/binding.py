@@ -84,7 +84,7 @@ def _fit(way: Way, form: Form) -> tuple[bool, bool, bool, bool]:
 
 def _is_nearly_shaped(trial: Trial) -> bool:
     try:
-        return trial.results[0].squeeze().shape == trial.expected[0].exact.squeeze().shape
+        return trial.is_nearly_shaped
     except Broken:
         return False
 

@@ -105,8 +105,9 @@ def _laws(target: Target, settings: Settings) -> list[Law]:
 def _cases(binding: Binding, arrays: Sequence[Array]) -> Iterator[Case]:
     """The arrays in each form that their shapes fit."""
     values = tuple(np.array(each, order="C") for each in arrays)
+    layouts = tuple(map(layout_of, arrays))
     for form in binding.forms:
-        case = Case(form, values, tuple(map(layout_of, arrays)))
+        case = Case(form, values, layouts)
         if len(values) - len(form.arguments) in (0, len(form.outputs)) and case.is_consistent:
             yield case
 

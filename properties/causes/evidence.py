@@ -143,12 +143,11 @@ def _agrees(claim: Claim, trial: Trial, predicted: Array, subtle: bool) -> bool:
         if not (error > 8 * precision.eps * np.abs(claim.expected))[worst].any():
             return False
         within = np.where(worst, 0.05 * error + precision.eps * np.abs(got), within)
-    unjudged = ~np.isfinite(claim.allowed) | np.isnan(claim.expected)
     same = np.where(np.isfinite(got), np.abs(got - predicted) <= within, ~np.isfinite(predicted))
     guarded = (
         (claim.shares > 1) & (got == 0) & np.isnan(predicted)
     )  # A kernel may turn 0 / 0 into 0.
-    return bool((same | unjudged | guarded).all())
+    return bool((same | ~claim.judged | guarded).all())
 
 
 @dataclass(frozen=True)

@@ -104,10 +104,7 @@ def narrow_accumulator(evidence: Evidence) -> Iterator[Cause]:
 
 
 def kept_axis(evidence: Evidence) -> Iterator[Cause]:
-    def only_ones_differ(trial: Trial) -> bool:
-        return trial.results[0].squeeze().shape == trial.expected[0].exact.squeeze().shape
-
-    if all(map(only_ones_differ, [evidence.smallest, *evidence.failing])):
+    if all(trial.is_nearly_shaped for trial in [evidence.smallest, *evidence.failing]):
         if evidence.smallest.results[0].ndim > evidence.smallest.expected[0].exact.ndim:
             yield Cause(
                 "It keeps the reduced axis, with length 1.", "Drop keepdims, or squeeze that axis."

@@ -124,6 +124,11 @@ class Form:
         return len(self.arguments[0].dims)
 
     @property
+    def dims(self) -> list[Dims]:
+        """The dimensions of each argument, and then of each output."""
+        return [argument.dims for argument in self.arguments] + list(self.outputs)
+
+    @property
     def differentiable(self) -> list[int]:
         """The positions of the arguments that have a gradient."""
         return [i for i, argument in enumerate(self.arguments) if argument.differentiable]
@@ -164,8 +169,7 @@ class Case:
 
     @property
     def dims(self) -> list[Dims]:
-        every = [argument.dims for argument in self.form.arguments] + list(self.form.outputs)
-        return every[: len(self.arrays)]
+        return self.form.dims[: len(self.arrays)]
 
     @cached_property
     def sizes(self) -> dict[str, int]:
@@ -217,12 +221,11 @@ class Case:
         for side, names in ((shape[:at], dims[:to]), (shape[at + 1 :], dims[to + 1 :])):
             if names or form.flat:
                 sizes[str(names[0]) if names else length] *= math.prod(side)
-        every = [argument.dims for argument in form.arguments] + list(form.outputs)
         if form.flat != self.form.flat or form.elements(sizes) != self.args[0].size:
             return None
         arrays = (
             values.reshape(shape_of(each, sizes))
-            for values, each in zip(self.arrays, every, strict=False)
+            for values, each in zip(self.arrays, form.dims, strict=False)
         )
         return Case(form, tuple(arrays), self.layouts)
 

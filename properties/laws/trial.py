@@ -215,10 +215,12 @@ class Trial:
     @cached_property
     def is_ordinary(self) -> bool:
         """Whether every element is judged, with no overflow or convention in the way."""
-        return all(
-            np.isfinite(claim.allowed).all() and not np.isnan(claim.expected).any()
-            for claim in self.value_claims
-        )
+        return all(claim.judged.all() for claim in self.value_claims)
+
+    @property
+    def is_nearly_shaped(self) -> bool:
+        """Whether the result has the right shape but for axes of length 1."""
+        return self.results[0].squeeze().shape == self.expected[0].exact.squeeze().shape
 
     def judge(self, laws: Iterable[Law]) -> tuple[list[Law], list[Violation]]:
         """The laws that applied, and how any were broken."""
