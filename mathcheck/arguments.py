@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mathcheck.engine.study import op_from_definition
+from mathcheck.definitions.study import op_from_definition
 from mathcheck.engine.target import Function, Settings, Target, name_of
 from mathcheck.errors import CannotCheck, describe, unknown
 from mathcheck.names import dtype_named, op_named

@@ -10,11 +10,11 @@ from typing import Any
 from mathcheck import reference
 from mathcheck.arguments import make_target
 from mathcheck.engine.target import Function, Target
-from mathcheck.engine.workers import watched
 from mathcheck.errors import CannotCheck
 from mathcheck.loading import absolute, is_file, load, split
 from mathcheck.names import op_named_in
 from mathcheck.properties.laws.universal import gradient_matches_reference, matches_reference
+from mathcheck.runner.workers import watched
 
 
 @dataclass(frozen=True)

@@ -27,12 +27,12 @@ def audit(
     """Check the ops of the libraries that are installed."""
     from mathcheck import libraries
     from mathcheck.cli.session import session, show_verdict
-    from mathcheck.engine.jobs import Job, supervise
     from mathcheck.errors import CannotCheck
     from mathcheck.names import dtypes_named, op_named
     from mathcheck.properties.ops import OPS
     from mathcheck.properties.precision import DTYPES
     from mathcheck.reports.audit import table
+    from mathcheck.runner.jobs import Job, supervise
 
     with session(given) as run:
         wanted = [op_named(name).name for name in ops] or list(OPS)

@@ -69,7 +69,7 @@ def _finite(ctx: click.Context, param: click.Parameter, value: float | None) -> 
 def _warming_up(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def warmed_up(**given: Any) -> None:
-        from mathcheck.engine.workers import warm_up
+        from mathcheck.runner.workers import warm_up
 
         warm_up()
         command(**given)

@@ -8,13 +8,13 @@ from mathcheck.cli.common import console
 from mathcheck.cli.options import literal
 from mathcheck.cli.session import Session
 from mathcheck.discovery import Named, exists, functions_in, op_of, reference_target, validate
-from mathcheck.engine.jobs import Job
 from mathcheck.engine.target import Settings
 from mathcheck.errors import CannotCheck, unknown
 from mathcheck.loading import split
 from mathcheck.names import dtypes_named, mentions_an_op, op_named, op_named_in
 from mathcheck.properties.ops import OPS
 from mathcheck.reports.wording import printable, with_options
+from mathcheck.runner.jobs import Job
 
 
 def reference_jobs(run: Session) -> Iterator[Job]:

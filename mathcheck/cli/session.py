@@ -12,16 +12,16 @@ import click
 
 from mathcheck.arguments import make_settings
 from mathcheck.cli.common import Refusal, console, progress
-from mathcheck.engine.jobs import Job, supervise
 from mathcheck.engine.results import Verdict
 from mathcheck.engine.target import Settings
-from mathcheck.engine.workers import Death, Worker, Workers
 from mathcheck.errors import CannotCheck
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.reports.files import write_whole
 from mathcheck.reports.report import UNANSWERED_HINT, Report
 from mathcheck.reports.terminal import render, tally
 from mathcheck.reports.wording import printable
+from mathcheck.runner.jobs import Job, supervise
+from mathcheck.runner.workers import Death, Worker, Workers
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")

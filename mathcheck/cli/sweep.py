@@ -30,14 +30,14 @@ def sweep(target: str, dtype: str, plot: Path | None, **given: Any) -> None:
     """
     from mathcheck.cli.planning import functions, jobs
     from mathcheck.cli.session import INTERRUPTED, session
-    from mathcheck.engine.jobs import sweep_in_worker
     from mathcheck.engine.sweep import parts, total
-    from mathcheck.engine.workers import Death
     from mathcheck.loading import split
     from mathcheck.names import dtype_named
     from mathcheck.properties.laws.law import Broken
     from mathcheck.reports import sweep as report
     from mathcheck.reports.terminal import labelled, status_line
+    from mathcheck.runner.jobs import sweep_in_worker
+    from mathcheck.runner.workers import Death
 
     with session(given | {"dtypes": [dtype]}) as run:
         pieces = parts(dtype_named(dtype))

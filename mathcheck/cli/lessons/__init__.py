@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from mathcheck.cli.common import OutputPath, Refusal, progress
-from mathcheck.cli.lesson_files import write_runs
+from mathcheck.cli.lessons.files import write_runs
 from mathcheck.cli.pictures import PicturePath, write_picture
 from mathcheck.lessons.errors import LessonError
 from mathcheck.lessons.setting import COSTS, Setting
@@ -54,7 +54,7 @@ def drift(
     starts: tuple[float, ...], step: float, count: int, dtype: str, picture: Path | None
 ) -> None:
     """Show how a long sum of small steps drifts, and why."""
-    from mathcheck.cli.lesson_drift import show_drifts
+    from mathcheck.cli.lessons.sums import show_drifts
     from mathcheck.lessons.drift import drift as add_up
 
     with working("Adding", count * len(starts)) as advance:
@@ -74,7 +74,7 @@ def plot(names: tuple[str, ...], picture: Path | None) -> None:
 
     With no name, all of them. The exit status is 1 if a law of saturation fails.
     """
-    from mathcheck.cli.lesson_functions import show_functions
+    from mathcheck.cli.lessons.functions import show_functions
     from mathcheck.lessons.curves import Curves, activations, softmax_curves
     from mathcheck.lessons.saturation import Saturation, saturation
 
@@ -131,7 +131,7 @@ def train(
     **options: Any,
 ) -> None:
     """Race quadratic cost against cross-entropy on images."""
-    from mathcheck.cli.lesson_training import show_setting, show_study, show_training
+    from mathcheck.cli.lessons.training import show_setting, show_study, show_training
     from mathcheck.lessons import trainer
     from mathcheck.lessons.study import Study, study
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from mathcheck.cli.lesson_tables import say, show_table
+from mathcheck.cli.lessons.tables import say, show_table
 from mathcheck.lessons.datasets import Dataset
 from mathcheck.lessons.setting import Setting, describe_start
 from mathcheck.lessons.study import Study, held_out_score

@@ -14,12 +14,12 @@ from mathcheck.engine.results import Verdict
 from mathcheck.engine.sweep import Sweep, bind_for_sweep, sweep_part
 from mathcheck.engine.target import Call, Settings, Target
 from mathcheck.engine.verdict import quiet, reach_verdict
-from mathcheck.engine.workers import Death, Worker, watched
 from mathcheck.errors import CannotCheck, describe
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.laws.law import Broken, Inapplicable, Violation
 from mathcheck.properties.laws.universal import gradient_runs, runs
 from mathcheck.properties.precision import Precision
+from mathcheck.runner.workers import Death, Worker, watched
 
 _MINIMISING_SECONDS = 6
 """Each crash costs a new process and a new import of the user's code."""

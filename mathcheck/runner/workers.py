@@ -32,7 +32,7 @@ _R = TypeVar("_R")
 MOST_OUTPUT = 1_000_000
 """The bytes that one call may print."""
 
-_PRELOADED = ["mathcheck.discovery", "mathcheck.engine.jobs", "mathcheck.properties.inputs.draws"]
+_PRELOADED = ["mathcheck.discovery", "mathcheck.runner.jobs", "mathcheck.properties.inputs.draws"]
 _IMPORT_SECONDS = 20
 _EXIT_SECONDS = 1
 _POLL_SECONDS = 0.05

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from decimal import MAX_PREC, Context, Decimal
 from fractions import Fraction
 
-from mathcheck.cli.lesson_tables import say, show_table
+from mathcheck.cli.lessons.tables import say, show_table
 from mathcheck.lessons.drift import Drift
 
 SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")

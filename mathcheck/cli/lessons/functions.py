@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from mathcheck.cli.lesson_tables import say, show_table
+from mathcheck.cli.lessons.tables import say, show_table
 from mathcheck.lessons.curves import Curves
 from mathcheck.lessons.saturation import GRADIENTS, LEARNING_RATE, STARTS, STEPS, Saturation
 

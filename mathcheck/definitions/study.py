@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 
 from mathcheck import frameworks
-from mathcheck.engine.definition import Definition
-from mathcheck.engine.parameters import Parameters
-from mathcheck.engine.target import Function, name_of
-from mathcheck.engine.traced_bound import Traced
-from mathcheck.errors import CannotCheck, describe, most_telling
-from mathcheck.frameworks.noise import Noise
-from mathcheck.properties.inputs.cases import Argument, Sizes
-from mathcheck.properties.inputs.declared import (
+from mathcheck.definitions.bound import Traced
+from mathcheck.definitions.declared import (
     Declared,
     describe_argument,
     output_dims,
     small_sizes,
 )
+from mathcheck.definitions.definition import Definition
+from mathcheck.engine.parameters import Parameters
+from mathcheck.engine.target import Function, name_of
+from mathcheck.errors import CannotCheck, describe, most_telling
+from mathcheck.frameworks.noise import Noise
+from mathcheck.properties.inputs.cases import Argument, Sizes
 from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.laws.universal import EVERY_FUNCTION
 from mathcheck.properties.ops import Op
