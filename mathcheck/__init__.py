@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from mathcheck.api import compare as compare
     from mathcheck.api import replay as replay
     from mathcheck.api import sweep as sweep
-    from mathcheck.engine.results import Failure as Failure
     from mathcheck.engine.results import Verdict as Verdict
     from mathcheck.errors import CannotCheck as CannotCheck
     from mathcheck.loading import load as load
@@ -23,6 +22,7 @@ if TYPE_CHECKING:
     from mathcheck.properties.claims import close as close
     from mathcheck.properties.inputs import layouts as layouts
     from mathcheck.properties.inputs.limits import Limits as Limits
+    from mathcheck.properties.laws.failure import Failure as Failure
     from mathcheck.properties.laws.law import Inapplicable as Inapplicable
     from mathcheck.properties.laws.law import law as law
     from mathcheck.reports.report import Report as Report
@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "api": ("assert_correct", "check", "compare", "replay", "sweep"),
-    "engine.results": ("Failure", "Verdict"),
+    "engine.results": ("Verdict",),
+    "properties.laws.failure": ("Failure",),
     "reports.report": ("Report",),
     "errors": ("CannotCheck",),
     "loading": ("load",),

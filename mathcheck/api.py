@@ -1,6 +1,7 @@
 """The functions that users call."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from mathcheck import frameworks
@@ -10,7 +11,7 @@ from mathcheck.engine.target import Function
 from mathcheck.engine.verdict import judge_input, reach_verdict
 from mathcheck.errors import CannotCheck
 from mathcheck.names import dtype_named, dtypes_named
-from mathcheck.properties.bounds import Axis
+from mathcheck.properties.inputs.forms import Axis
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.laws.law import Law
 from mathcheck.properties.precision import is_real
@@ -61,9 +62,8 @@ def check(
     >>> check(np.tanh, "tanh").ok
     True
     """
-    target = make_target(
-        fn,
-        op,
+    described = partial(
+        make_target,
         inputs=inputs,
         axis=axis,
         options=options,
@@ -74,13 +74,12 @@ def check(
         laws=laws,
         limits=limits,
     )
+    targets = [described(fn, op, each) for each in dtypes_named(dtype)]
     settings = make_settings(seed, effort, strict)
-    report = Report(
-        tuple(reach_verdict(target, each, settings) for each in dtypes_named(dtype)), seed
-    )
+    report = Report(tuple(reach_verdict(target, settings) for target in targets), seed)
     if report.unanswered:
         reasons = "; ".join(report.notes)
-        raise CannotCheck(f"Could not check {target.name}; {reasons}. {UNANSWERED_HINT}")
+        raise CannotCheck(f"Could not check {targets[0].name}; {reasons}. {UNANSWERED_HINT}")
     return report
 
 
@@ -119,8 +118,8 @@ def sweep(fn: Function, op: str, dtype: Any = "float16", **settings: Any) -> Swe
     True
     """
     pieces = parts(dtype_named(dtype))
-    binding = bind_for_sweep(make_target(fn, op, **settings), dtype_named(dtype))
-    return total(sweep_part(binding, each) for each in pieces)
+    kernel = bind_for_sweep(make_target(fn, op, dtype_named(dtype), **settings))
+    return total(sweep_part(kernel, each) for each in pieces)
 
 
 def assert_correct(fn: Function, op: str | Function, *args: Any, **settings: Any) -> Report:
@@ -150,10 +149,8 @@ def replay(
     dtype = next((values.dtype for values in arrays if is_real(values)), None)
     if dtype is None:
         raise CannotCheck("replay needs the input arrays, in a floating-point dtype.")
-    target = make_target(fn, op, **settings)
-    return _passed(
-        Report((judge_input(target, dtype_named(dtype), make_settings(strict=strict), arrays),))
-    )
+    target = make_target(fn, op, dtype_named(dtype), **settings)
+    return _passed(Report((judge_input(target, make_settings(strict=strict), arrays),)))
 
 
 def _passed(report: Report) -> Report:

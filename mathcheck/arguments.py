@@ -11,12 +11,11 @@ from mathcheck.definitions.study import op_from_definition
 from mathcheck.engine.target import Function, Settings, Target, name_of
 from mathcheck.errors import CannotCheck, describe, unknown
 from mathcheck.names import dtype_named, op_named
-from mathcheck.properties.bounds import Axis, Given
+from mathcheck.properties.inputs.forms import Axis
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.laws.law import Law
 from mathcheck.properties.ops import Op
-from mathcheck.properties.precision import Precision, widen
 
 MOST_EFFORT = 1000
 
@@ -32,6 +31,7 @@ def make_settings(seed: int = 0, effort: int = 1, strict: bool = False) -> Setti
 def make_target(
     fn: Function,
     op: str | Function,
+    dtype: str,
     *,
     inputs: Sequence[Any] | None = None,
     axis: Axis = None,
@@ -61,6 +61,7 @@ def make_target(
         _instance(fn),
         record,
         name_of(fn),
+        dtype,
         valid_axis(record, axis),
         valid_options(record, options or {}),
         grad,
@@ -69,6 +70,7 @@ def make_target(
         device,
         tuple(each if isinstance(each, Law) else Law(each) for each in laws),
         _valid_limits(record, limits, options or {}),
+        {"op": op, "inputs": record.signature if inputs else None},
     )
 
 
@@ -107,10 +109,7 @@ def valid_options(op: Op, options: Mapping[str, Any]) -> dict[str, Any]:
         axis = signature.axes[0] if signature.axes else None
         try:
             form = signature.form(signature.ranks[0], axis, len(signature.names), every)
-            case = Recipe(form, form.usual).build(Precision.of("float64"))
-            op.oracle.values(
-                Given(tuple(map(widen, case.args)), axis, every, Precision.of("float64"))
-            )
+            next(op.oracle.values(Recipe(form, form.usual).build()))
         except (ValueError, TypeError) as error:
             raise CannotCheck(f"Bad options {dict(options)!r} for {op.name}: {error}") from error
     return dict(options)

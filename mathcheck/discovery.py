@@ -28,10 +28,11 @@ class Named:
     laws: tuple[str, ...] = ()
     keywords: Mapping[str, Any] = field(default_factory=dict)
 
-    def __call__(self) -> Target:
+    def __call__(self, dtype: str) -> Target:
         target = make_target(
             _function(self.fn),
             _function(self.op) if self.is_definition else self.op,
+            dtype,
             grad=_function(self.grad) if self.grad else None,
             laws=[load(spec) for spec in self.laws],
             **self.keywords,
@@ -40,9 +41,9 @@ class Named:
         return replace(target, specs={role: absolute(spec) for role, spec in specs.items() if spec})
 
 
-def validate(named: Named) -> None:
+def validate(named: Named, dtype: str) -> None:
     with watched():
-        named()
+        named(dtype)
 
 
 def exists(spec: str) -> None:
@@ -71,7 +72,7 @@ def functions_in(spec: str) -> list[str]:
     ]
 
 
-def reference_target(op: str, options: Mapping[str, Any]) -> Target:
+def reference_target(op: str, options: Mapping[str, Any], dtype: str) -> Target:
     """The reference as a function on trial, without the laws that would compare it with itself."""
 
     def grad(*args: Any, cotangent: Any, axis: Any = None) -> Any:
@@ -79,7 +80,7 @@ def reference_target(op: str, options: Mapping[str, Any]) -> Target:
         return reference.vjp(op, *args, cotangent=cotangent, **along, **options)
 
     target = make_target(
-        functools.partial(getattr(reference, op), **options), op, options=options, grad=grad
+        functools.partial(getattr(reference, op), **options), op, dtype, options=options, grad=grad
     )
     laws = tuple(
         law

@@ -9,15 +9,15 @@ import numpy as np
 from mathcheck import frameworks
 from mathcheck.errors import CannotCheck, unknown
 from mathcheck.names import op_named
-from mathcheck.properties.bounds import Axis, Expected, Given
-from mathcheck.properties.claims import Claim
-from mathcheck.properties.inputs.cases import Case, shape_of
-from mathcheck.properties.laws.trial import matching
+from mathcheck.properties.inputs.cases import Case
+from mathcheck.properties.inputs.forms import Axis, Form, Options, shape_of
 from mathcheck.properties.ops import Op
+from mathcheck.properties.oracle import Expected
 from mathcheck.properties.precision import DTYPES, Array, Precision
 from mathcheck.reference.arguments import as_array
 
 _PART = 2**18
+"""Elements to judge at a time. The bound takes 64 bytes for each."""
 
 
 def assert_matches(got: Any, op: str, *args: Any, **options: Any) -> None:
@@ -37,11 +37,14 @@ def assert_matches(got: Any, op: str, *args: Any, **options: Any) -> None:
         raise unknown(f"option of {record.name}:", name, record.options)
     dtypes = {"float64", *(each.dtype.name for each in (result, *arrays))} & DTYPES.keys()
     precision = max(map(Precision.of, dtypes), key=lambda each: each.eps)
-    given = Given(tuple(arrays), axis, record.defaults | options, precision)
+    form = _form(record, arrays, axis, record.defaults | options)
     wrong, judged, worst = 0, not result.size, (0.0, "")
-    for corner, part, args in _parts(record, given, result):
-        claim, expected = _claim(record, part, replace(given, args=args))
-        judged |= bool(expected.judged.any())
+    for corner, part, case in _parts(
+        Case.of(replace(form, precision=precision), [*arrays, result])
+    ):
+        expected = _expected(record, part, case)
+        claim = expected.claim(as_array("got", part), precision)
+        judged |= bool(np.isfinite(expected.allowed).any())
         if not claim.holds:
             miss = claim.worst()
             index = tuple(i + start for i, start in zip(miss.index, corner, strict=True))
@@ -58,47 +61,46 @@ def assert_matches(got: Any, op: str, *args: Any, **options: Any) -> None:
         )
 
 
+def _form(op: Op, arrays: Sequence[Array], axis: Axis, options: Options) -> Form:
+    """The op's form for these arrays, or for a rank or axis that it has none for, the nearest."""
+    rank, signature = arrays[0].ndim, op.signature
+    if rank in signature.ranks and axis in (None, *range(-rank, rank)):
+        return signature.form(rank, axis, len(arrays), options)
+    form = signature.form(signature.ranks[0], None, len(arrays), options)
+    return replace(form, axis=axis, apart=(), flat=False)
+
+
 @np.errstate(all="ignore")
-def _claim(op: Op, result: Array, given: Given) -> tuple[Claim, Expected]:
+def _expected(op: Op, result: Array, case: Case) -> Expected:
     __tracebackhide__ = True
-    wide = tuple(
-        values if name in ("labels", "mask") else as_array(name, values)
-        for name, values in zip(op.signature.names, given.args, strict=False)
-    )
-    (expected,) = op.oracle.values(replace(given, args=wide))
+    form = case.form
+    reals = (each.name for each in form.arguments if form.dtype_of(each) in DTYPES)
+    wide = case.with_arrays({name: as_array(name, case.args[name]) for name in reals})
+    (expected,) = next(op.oracle.values(wide)).expected.values()
     if result.shape != expected.exact.shape:
         raise AssertionError(
             f"{op.name}: result has shape {result.shape}, expected {expected.exact.shape}"
         )
-    return matching(as_array("got", result), expected, given.precision), expected
+    return expected
 
 
-def _parts(
-    op: Op, given: Given, result: Array
-) -> Iterator[tuple[list[int], Array, tuple[Array, ...]]]:
-    """Where each part starts in the result, and its arrays. The bound takes 64 bytes an element."""
-    x, axis = given.args[0], given.axis
-    is_axis = axis in (None, *range(-x.ndim, x.ndim))
-    if x.size > _PART and x.ndim in op.signature.ranks and is_axis:
-        form = op.signature.form(x.ndim, axis, len(given.args), given.options)
-        case, (dims,) = Case.plain(form, (*given.args, result)), form.outputs
-        apart = [dim for dim in dims if form.flat or str(dim).startswith(("batch", "heads"))]
-        if apart and case.is_consistent and result.shape == shape_of(dims, case.sizes):
-            dim = str(max(apart, key=lambda dim: case.sizes[str(dim)]))
-            step = max(1, _PART * case.sizes[dim] // x.size)
-            for start in range(0, case.sizes[dim], step):
-                *args, part = (
-                    values[
-                        tuple(
-                            slice(start, start + step) if each == dim else slice(None)
-                            for each in its
-                        )
-                    ]
-                    for values, its in zip(case.arrays, case.dims, strict=True)
-                )
-                yield [start * (each == dim) for each in dims], part, tuple(args)
-            return
-    yield [0] * result.ndim, result, given.args
+def _parts(case: Case) -> Iterator[tuple[list[int], Array, Case]]:
+    """Where each part starts in the result, which is in the cotangent's place, and its arrays."""
+    form, (result,), (dims,) = case.form, case.cotangents.values(), case.form.outputs
+    apart = [dim for dim in dims if form.flat or dim in form.apart]
+    is_large = case.size > _PART and apart and case.is_consistent
+    if not (is_large and result.shape == shape_of(dims, case.sizes)):
+        yield [0] * result.ndim, result, case
+        return
+    dim = str(max(apart, key=lambda dim: case.sizes[str(dim)]))
+    step = max(1, _PART * case.sizes[dim] // case.size)
+    for start in range(0, case.sizes[dim], step):
+        cut = {dim: slice(start, start + step)}
+        arrays = [
+            values[tuple(cut.get(str(each), slice(None)) for each in form.named[name].dims)]
+            for name, values in case.arrays.items()
+        ]
+        yield [start * (each == dim) for each in dims], arrays[-1], Case.of(form, arrays)
 
 
 def _arguments(op: Op, args: Sequence[Any], options: dict[str, Any]) -> list[Array]:

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from mathcheck.arguments import valid_axis, valid_options
 from mathcheck.errors import CannotCheck
 from mathcheck.names import dtype_named, op_named
-from mathcheck.properties.bounds import Axis
 from mathcheck.properties.inputs.draws import recipes
+from mathcheck.properties.inputs.forms import Axis
 from mathcheck.properties.inputs.layouts import LAYOUTS
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.inputs.recipes import Recipe
-from mathcheck.properties.precision import Array, Precision
+from mathcheck.properties.precision import Array
 
 __all__ = ["arguments"]
 
@@ -41,7 +41,7 @@ def arguments(
         options: The op's options, where they affect what is valid.
         limits: Lengths, values and layouts to keep to.
     """
-    record, precision, kept_to = op_named(op), Precision.of(dtype_named(dtype)), limits or Limits()
+    record, kept_to = op_named(op), limits or Limits()
     signature = record.signature
     rank, fewest = rank or signature.ranks[0], len(signature.names) - len(signature.optional)
     axis = valid_axis(record, axis) if signature.axes else None
@@ -52,16 +52,14 @@ def arguments(
             f"{record.name} takes {', '.join(signature.names)}, so count cannot be {count}."
         )
     every_option = record.defaults | valid_options(record, options or {})
-    form = kept_to.narrow(signature.form(rank, axis, count or fewest, every_option))
+    form = kept_to.narrow(
+        signature.form(rank, axis, count or fewest, every_option), dtype_named(dtype)
+    )
 
     def expand(recipe: Recipe, seed: int) -> tuple[Array, ...]:
         with np.errstate(all="ignore"):
-            case = replace(recipe, sizes=kept_to.afford(form, recipe.sizes), seed=seed).build(
-                precision
-            )
-        return tuple(
-            LAYOUTS[name](values) for name, values in zip(case.layouts, case.args, strict=True)
-        )
+            case = replace(recipe, sizes=kept_to.afford(form, recipe.sizes), seed=seed).build()
+        return tuple(map(case.laid_out, case.args))
 
     layouts = ["contiguous"] if kept_to.contiguous else list(LAYOUTS)
     return st.builds(expand, recipes([form], layouts), st.integers(0, 2**32))

@@ -6,17 +6,17 @@ Each op gives `moved` and `cancelled` in closed form. This module does the rest.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from mathcheck import reference
-from mathcheck.properties.precision import MARGIN, Array, Precision
-
-Axis = int | tuple[int, ...] | None
+from mathcheck.properties.inputs.cases import Case
+from mathcheck.properties.inputs.forms import Axis, Options
+from mathcheck.properties.oracle import Estimate, Expected
+from mathcheck.properties.precision import MARGIN, Array, Precision, widen
 
 
 @dataclass(frozen=True)
@@ -25,18 +25,21 @@ class Given:
 
     args: tuple[Array, ...]
     axis: Axis
-    options: Mapping[str, Any]
+    options: Options
     precision: Precision
+    kept: Array | bool = True
+    """Which samples count towards a loss."""
+
+    @classmethod
+    def of(cls, case: Case) -> "Given":
+        form, kept = case.form, True
+        for argument, values in zip(form.arguments, case.wide, strict=True):
+            kept = kept & argument.domain.counted(values)  # type: ignore[assignment]
+        return cls(case.wide, form.axis, form.options, form.precision, kept)
 
     @property
     def reduction(self) -> str:
         return str(self.options.get("reduction", "none"))
-
-    @cached_property
-    def kept(self) -> Array | bool:
-        """Which samples count: those whose label is not ignored."""
-        ignored = self.options.get("ignore_index")
-        return True if ignored is None else np.asarray(self.args[1] != ignored)
 
     def divisor(self, shape: tuple[int, ...]) -> int:
         """What the reduction divides the sum of per-sample losses by."""
@@ -70,43 +73,6 @@ class Terms:
     u: float | None = None
 
 
-@dataclass(frozen=True)
-class Expected:
-    """The true value of one output or gradient, and how far off a sound function may be."""
-
-    exact: Array
-    allowed: Array
-    cancelled: Array | float = 0.0
-
-    @property
-    def judged(self) -> Array:
-        """Which elements have a right answer."""
-        return np.asarray(np.isfinite(self.allowed) & ~np.isnan(self.exact))
-
-
-class Oracle(Protocol):
-    """Knows what to expect. It sees the result too, so that it can stop once that is sound."""
-
-    @property
-    def differentiates(self) -> bool: ...
-
-    @property
-    def cost(self) -> int:
-        """How many times dearer it is than the reference, on a wrong result."""
-
-    def caveats(self) -> list[str]:
-        """What it could not vouch for."""
-
-    def accepts(self, given: Given) -> bool:
-        """Whether the op is defined for these arguments."""
-
-    def values(self, given: Given, got: tuple[Array, ...] = ()) -> tuple[Expected, ...]: ...
-
-    def gradients(
-        self, given: Given, cotangents: tuple[Array, ...], got: tuple[Array, ...] = ()
-    ) -> tuple[Expected, ...]: ...
-
-
 def no_terms(given: Given, *arrays: Array) -> Terms:
     """The bound of an op that is accurate relative to its result."""
     return Terms()
@@ -125,13 +91,7 @@ class Derived:
     gradient_bound: Callable[..., Terms | tuple[Terms, ...]] = no_terms
     along_axis: bool = True
     differentiates = True
-    cost = 1
-
-    def caveats(self) -> list[str]:
-        return []
-
-    def accepts(self, given: Given) -> bool:
-        return True
+    caveats = ()
 
     def keywords(self, given: Given) -> dict[str, Any]:
         return {**given.options, "axis": given.axis} if self.along_axis else dict(given.options)
@@ -139,23 +99,24 @@ class Derived:
     def exact(self, given: Given) -> Array:
         return np.asarray(self.function(*given.args, **self.keywords(given)))
 
-    def values(self, given: Given, got: tuple[Array, ...] = ()) -> tuple[Expected, ...]:
+    def values(self, case: Case) -> Iterator[Estimate]:
+        yield Estimate({"result": self._result(Given.of(case))})
+
+    def _result(self, given: Given) -> Expected:
         exact = self.exact(_per_sample(given))
         given = self._counted(given)
         each = _expected(given.precision, exact, self.bound(given, exact, *given.args))
         if given.reduction == "none":
-            return (each,)
+            return each
         # A sample that overflows alone spoils the total in any implementation.
         allowed = np.where(np.abs(exact) < given.precision.max / 4, each.allowed, np.inf)
         summing = MARGIN * given.precision.over(exact.size).u * np.abs(exact)
         allowed = given.reduce(np.where(given.kept, allowed + summing, 0))
         cancelled = given.reduce(np.broadcast_to(each.cancelled, exact.shape))
-        return (Expected(self.exact(given), allowed + given.precision.underflow, cancelled),)
+        return Expected(self.exact(given), allowed + given.precision.underflow, cancelled)
 
-    def gradients(
-        self, given: Given, cotangents: tuple[Array, ...], got: tuple[Array, ...] = ()
-    ) -> tuple[Expected, ...]:
-        given, (cotangent,) = self._counted(given), cotangents
+    def gradients(self, case: Case) -> Iterator[Estimate]:
+        given, (cotangent,) = self._counted(Given.of(case)), map(widen, case.cotangents.values())
         name, keywords = self.function.__name__, self.keywords(given)
         exact = reference.vjp(name, *given.args, cotangent=cotangent, **keywords)
         # What underflows before the cotangent multiplies it is lost that many times over.
@@ -165,12 +126,8 @@ class Derived:
             cotangent = given.spread(cotangent, self._samples(given))
         # Adding `tiny` allows for a cotangent that underflows on its way, whatever multiplies it.
         terms = self.gradient_bound(given, np.abs(cotangent) + given.precision.tiny, *given.args)
-        return tuple(
-            _expected(precision, gradient, part)
-            for gradient, part in zip(
-                exact, terms if isinstance(terms, tuple) else (terms,), strict=False
-            )
-        )
+        parts = zip(case.args, exact, terms if isinstance(terms, tuple) else (terms,), strict=False)
+        yield Estimate({name: _expected(precision, d, its) for name, d, its in parts})
 
     def _samples(self, given: Given) -> tuple[int, ...]:
         """The shape of the per-sample losses."""

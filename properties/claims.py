@@ -1,6 +1,6 @@
 """What a law returns: a comparison, element by element, that can say where it is worst."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -75,6 +75,10 @@ class Claim:
 
     def __bool__(self) -> bool:
         return self.holds
+
+    def only(self, where: Array) -> "Claim":
+        """The claim about some elements alone."""
+        return replace(self, allowed=np.where(where, self.allowed, np.inf))
 
     def worst(self) -> Miss:
         index = tuple(map(int, np.unravel_index(self.shares.argmax(), self.shares.shape)))

@@ -83,6 +83,13 @@ class Precision:
         return np.where(np.isfinite(values), np.rint(values / spacing) * spacing, values)
 
 
+FLOAT32, FLOAT64 = Precision.of("float32"), Precision.of("float64")
+
+
+def dtype_of(name: str) -> np.dtype[Any]:
+    return Precision.of(name).dtype if name in DTYPES else np.dtype(name)
+
+
 def is_real(values: Array) -> bool:
     """Whether the array is of a floating-point dtype. NumPy does not count bfloat16 as one."""
     return values.dtype.kind == "f" or values.dtype.type.__name__ == "bfloat16"

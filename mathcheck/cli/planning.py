@@ -70,7 +70,7 @@ def jobs(
         run.keywords | keywords,
     )
     dtypes, settings = dtypes_named(run.given["dtypes"] or "float32"), run.settings
-    run.ask(validate, named)
+    run.ask(validate, named, dtypes[0])
     return [
         Job(named, name, split(op)[1] if is_definition else op, dtype, settings) for dtype in dtypes
     ]

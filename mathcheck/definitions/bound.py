@@ -6,49 +6,46 @@ A sample has a random error of up to δ on every input and every arithmetic resu
 definition's error in float32, which shows what happens inside library calls.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from mathcheck.definitions.definition import Definition
 from mathcheck.frameworks.noise import Noise
-from mathcheck.properties.bounds import Expected, Given
-from mathcheck.properties.laws.trial import matching
-from mathcheck.properties.precision import Array, Precision, is_real
+from mathcheck.properties.inputs.cases import Case
+from mathcheck.properties.laws.law import Inapplicable
+from mathcheck.properties.oracle import Estimate, Expected
+from mathcheck.properties.precision import FLOAT32, FLOAT64, Array, Precision, is_real, widen
 
-Run = Callable[..., tuple[tuple[Array, ...], bool]]
+Results = dict[str, Array]
 
-_FLOAT32, _FLOAT64 = Precision.of("float32"), Precision.of("float64")
 _MARGIN = 4
 
-_SMOOTH_STEPS = {0: np.inf, 4: 300, 16: 10, 64: 2, 256: 1}
+_REACH = {4: 300, 16: 10, 64: 2, 256: 0, 1024: 0}
 """After so many samples, the largest error, in allowances, that more samples might still cover."""
 
-_JUMPY_STEPS = (0, 4, 16, 64, 256, 1024)
+_MOST_SAMPLES = max(_REACH)
 """At a discontinuity only a rare sample lands on the kernel's side, so no error is too large."""
 
 
 @dataclass
 class Traced:
-    """Samples only widen the bound, so it stops drawing them once the result is inside."""
-
-    run: Run
-    find_gradient_run: Callable[[], Run | None]
+    definition: Definition
+    find_differentiable: Callable[[], Definition | None]
     is_traceable: bool
-    cost = 4
-    _last: tuple[Given, tuple[Array, ...] | None] | None = None
-    _shown_wrong: set[bool] = field(default_factory=set)
 
     @cached_property
-    def _gradient_run(self) -> Run | None:
-        return self.find_gradient_run()
+    def _differentiable(self) -> Definition | None:
+        return self.find_differentiable()
 
     @property
     def differentiates(self) -> bool:
-        return self._gradient_run is not None
+        return self._differentiable is not None
 
+    @property
     def caveats(self) -> list[str]:
         escaped = (
             "the definition's own steps, which cannot be traced (np.asarray and np.zeros "
@@ -56,162 +53,98 @@ class Traced:
         )
         return [] if self.is_traceable else [escaped]
 
-    def accepts(self, given: Given) -> bool:
-        return self._exact(given) is not None
+    def values(self, case: Case) -> Iterator[Estimate]:
+        return _Sampler(self.definition, case.without_cotangents(), self.is_traceable).estimates()
 
-    def values(self, given: Given, got: tuple[Array, ...] = ()) -> tuple[Expected, ...]:
-        exact = self._exact(given)
-        if exact is None:
-            raise ValueError("the definition raises on this input")
-        return self._bound(_Sampler(self.run, given, (), exact, self.is_traceable), got)
-
-    def gradients(
-        self, given: Given, cotangents: tuple[Array, ...], got: tuple[Array, ...] = ()
-    ) -> tuple[Expected, ...]:
-        assert self._gradient_run
-        exact = self._gradient_run(given.args, cotangents, given.precision, _FLOAT64)[0]
-        sampler = _Sampler(self._gradient_run, given, cotangents, exact, is_traceable=True)
+    def gradients(self, case: Case) -> Iterator[Estimate]:
+        assert self._differentiable
         # Where a value overflows, autodiff can make a finite gradient of it that means nothing.
-        if not all(np.isfinite(each).all() for each in self._exact(given) or ()):
-            return tuple(Expected(each, np.full(each.shape, np.inf)) for each in exact)
-        return self._bound(sampler, got)
-
-    def _exact(self, given: Given) -> tuple[Array, ...] | None:
-        if self._last is None or self._last[0] is not given:
-            try:
-                self._last = given, self.run(given.args, (), given.precision, _FLOAT64)[0]
-            except Exception:  # The definition says what is valid.
-                self._last = given, None
-        return self._last[1]
-
-    def _bound(self, sampler: "_Sampler", got: Sequence[Array]) -> tuple[Expected, ...]:
-        if not got or any(a.shape != b.shape for a, b in zip(got, sampler.exact, strict=False)):
-            return sampler.expected()
-        of_gradient, precision = bool(sampler.cotangents), sampler.given.precision
-        for count in _JUMPY_STEPS:
-            sampler.draw(count)
-            expected = sampler.expected()
-            claims = [matching(*pair, precision) for pair in zip(got, expected, strict=False)]
-            if max(claim.share for claim in claims) <= (1 if count else 0.25):
-                return expected
-            # No sample makes up for a NaN.
-            share = max(
-                float(claim.shares.max(where=np.isfinite(claim.got), initial=0)) for claim in claims
-            )
-            if count and share <= 1:
-                break
-            if not sampler.jumps and share > _SMOOTH_STEPS[count]:
-                break
-            # Once the verdict is settled, only the example is at stake.
-            is_settled = of_gradient in self._shown_wrong
-            if is_settled and count >= (64 if sampler.size < 1000 else 4):
-                break
-        self._shown_wrong.add(of_gradient)
-        return expected
+        if not all(np.isfinite(y.exact).all() for y in next(self.values(case)).expected.values()):
+            raise Inapplicable
+        return _Sampler(self._differentiable, case, is_traceable=True).estimates()
 
 
 class _Sampler:
     """How far the definition's results have moved, over the samples so far."""
 
-    def __init__(
-        self,
-        run: Run,
-        given: Given,
-        cotangents: Sequence[Array],
-        exact: Sequence[Array],
-        is_traceable: bool,
-    ) -> None:
-        self._run, self.given, self.cotangents, self.exact = run, given, cotangents, exact
-        self._is_traceable, self._count, self.jumps = is_traceable, 0, not is_traceable
-        self.size = max(values.size for values in given.args)
-        precision = given.precision
-        u = precision.over(max(n for values in given.args for n in (1, *values.shape))).u
-        self._delta = u if precision.eps > _FLOAT32.eps else 4 * u
-        self._moved: list[Any] = [0.0] * len(exact)
-        self._floor: list[Any] = [0.0] * len(exact)
+    def __init__(self, definition: Definition, case: Case, is_traceable: bool) -> None:
+        self._definition, self._case, self._precision = definition, case, case.form.precision
+        try:
+            self._exact = definition.run(case)[0]
+        except Exception as error:  # The definition says what is valid.
+            raise Inapplicable from error
+        self._is_traceable, self._jumps = is_traceable, not is_traceable
+        u = self._precision.over(max(n for values in case.wide for n in (1, *values.shape))).u
+        self._delta = u if self._precision.eps > FLOAT32.eps else 4 * u
+        self._moved: dict[str, Any] = dict.fromkeys(self._exact, 0.0)
+        self._floor = dict(self._moved)
 
-    def expected(self) -> tuple[Expected, ...]:
-        underflow = self.given.precision.underflow * _MARGIN
-        expected = []
-        for exact, moved, floor in zip(self.exact, self._moved, self._floor, strict=True):
-            if self.cotangents:
-                # A fused backward pass rounds apart what autodiff cancels exactly, wherever that
-                # is.
+    def estimates(self) -> Iterator[Estimate]:
+        yield Estimate(self._expected(), np.inf)
+        self._floor = self._own(self._case, self._exact)
+        if self._case.cotangents:
+            self._floor = {name: own + self._saturation(name) for name, own in self._floor.items()}
+        for count in range(1, _MOST_SAMPLES + 1):
+            rng = np.random.default_rng((count - 1) // 2)
+            self._sample(Noise(rng, -self._delta * (-1) ** count))
+            if count in _REACH:
+                reach = np.inf if self._jumps and count < _MOST_SAMPLES else _REACH[count]
+                yield Estimate(self._expected(), reach, 1 + count)
+
+    def _expected(self) -> dict[str, Expected]:
+        expected = {}
+        for name, exact in self._exact.items():
+            moved = self._moved[name]
+            if self._case.cotangents:
+                # A fused backward pass rounds apart what autodiff cancels exactly, anywhere.
                 moved = np.maximum(moved, _finite(np.asarray(moved)).max(initial=0) / 4)
-            rounding = self._delta * np.abs(exact) * is_real(exact)
-            allowed = np.asarray(_MARGIN * (moved + floor + rounding) + underflow)
-            expected.append(Expected(exact, allowed, cancelled=moved / self._delta))
-        return tuple(expected)
-
-    def draw(self, count: int) -> None:
-        if count and not self._count:
-            self._floor = list(self._own(self.given.args, self.exact))
-            if self.cotangents:
-                self._floor = [a + b for a, b in zip(self._floor, self._saturation(), strict=True)]
-        for index in range(self._count, count):
-            self._sample(Noise(np.random.default_rng(index // 2), self._delta * (-1) ** index))
-        self._count = count
+            rounding = self._delta * np.abs(exact) * is_real(exact) + self._precision.underflow
+            allowed = np.asarray(_MARGIN * (moved + self._floor[name] + rounding))
+            expected[name] = Expected(exact, allowed, cancelled=moved / self._delta)
+        return expected
 
     def _sample(self, noise: Noise) -> None:
-        if self.given.precision.name == "float16":
-            noise.subnormal = self.given.precision.subnormal
-        args = [
-            self._disturbed(values, noise) if is_real(values) else values
-            for values in self.given.args
-        ]
-        sample = self._attempt(args, _FLOAT64, noise if self._is_traceable else None)
-        self.jumps |= noise.jumps
-        if sample is not None:
-            own = [0.0] * len(sample) if self._is_traceable else self._own(args, sample)
-            for i, (values, extra) in enumerate(zip(sample, own, strict=True)):
-                # A NaN, from an overflow on the way, stays: that element is not judged.
-                self._moved[i] = np.maximum(
-                    self._moved[i], _distance(values, self.exact[i]) + extra
-                )
+        if self._precision.name == "float16":
+            noise.subnormal = self._precision.subnormal
+        reals = ((name, widen(x)) for name, x in self._case.args.items() if is_real(x))
+        case = self._case.with_arrays({name: self._disturbed(x, noise) for name, x in reals})
+        sample = self._attempt(case, FLOAT64, noise if self._is_traceable else None)
+        self._jumps |= noise.jumps
+        own = self._own(case, sample) if sample and not self._is_traceable else {}
+        for name, values in sample.items():
+            # A NaN, from an overflow on the way, stays: that element is not judged.
+            moved = _distance(values, self._exact[name]) + own.get(name, 0)
+            self._moved[name] = np.maximum(self._moved[name], moved)
 
     def _disturbed(self, values: Array, noise: Noise) -> Array:
         disturbed = noise.disturbed(values)
         # At a kink or a tie at 0, the slope or the index of either side is right.
-        if self.cotangents or not all(map(is_real, self.exact)):
+        if self._case.cotangents or not all(map(is_real, self._exact.values())):
             step = np.copysign(1e-30, noise.delta * noise.rng.uniform(-1, 1, values.shape))
-            return np.where(
-                values == 0,
-                step if values.min() < 0 or not values.any() else np.abs(step),
-                disturbed,
-            )
+            nudged = step if values.min() < 0 or not values.any() else np.abs(step)
+            return np.where(values == 0, nudged, disturbed)
         return disturbed
 
-    def _own(self, args: Sequence[Array], exact: Sequence[Array]) -> Iterator[Array | float]:
+    def _own(self, case: Case, exact: Results) -> dict[str, Any]:
         # Untraced, the rounding of each step to a half dtype must come from here as well.
-        scale = self.given.precision.eps / _FLOAT32.eps
+        scale = self._precision.eps / FLOAT32.eps
         scale = 4 * min(scale, 1) if self._is_traceable or scale <= 1 else scale
-        narrow = self._attempt(args, _FLOAT32)
-        for i, values in enumerate(exact):
-            yield 0.0 if narrow is None else scale * _finite(_distance(narrow[i], values))
+        narrow = self._attempt(case, FLOAT32) or exact
+        return {name: scale * _finite(_distance(narrow[name], exact[name])) for name in exact}
 
-    def _saturation(self) -> Iterator[Array | float]:
+    def _saturation(self, name: str) -> Array | float:
         """A sound gradient, such as y · (1 − y), is off by a rounding of its unsaturated size."""
-        args = self.given.args
-        for i, position in enumerate(
-            position for position, values in enumerate(args) if is_real(values)
-        ):
-            tamed = self._attempt(
-                [*args[:position], args[position].clip(-1, 1), *args[position + 1 :]], _FLOAT64
-            )
-            yield 0.0 if tamed is None else 4 * self._delta * _finite(np.abs(tamed[i]))
+        clipped = widen(self._case.args[name]).clip(-1, 1)
+        tamed = self._attempt(self._case.with_arrays({name: clipped}), FLOAT64)
+        return 4 * self._delta * _finite(np.abs(tamed[name])) if tamed else 0.0
 
-    def _attempt(
-        self, args: Sequence[Array], working: Precision, noise: Noise | None = None
-    ) -> tuple[Array, ...] | None:
+    def _attempt(self, case: Case, working: Precision, noise: Noise | None = None) -> Results:
         try:
-            results = self._run(args, self.cotangents, self.given.precision, working, noise)[0]
+            results = self._definition.run(case, working, noise)[0]
         except Exception:  # Noise can push an input past one of the definition's own checks.
-            return None
-        return (
-            results
-            if [each.shape for each in results] == [each.shape for each in self.exact]
-            else None
-        )
+            return {}
+        shapes = ([y.shape for y in each.values()] for each in (results, self._exact))
+        return results if next(shapes) == next(shapes) else {}
 
 
 def _distance(first: Array, second: Array) -> Array:

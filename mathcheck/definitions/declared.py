@@ -7,19 +7,20 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mathcheck.properties.bounds import Axis
 from mathcheck.properties.inputs import domains
-from mathcheck.properties.inputs.cases import (
+from mathcheck.properties.inputs.forms import (
     EVERY_REGIME,
     Argument,
+    Axis,
     Dims,
     Domain,
     Draw,
     Form,
+    Options,
+    Ref,
     Sizes,
     Stress,
 )
-from mathcheck.properties.inputs.signatures import Options
 from mathcheck.properties.precision import Array, is_real
 
 MOST_ELEMENTS = 2**24
@@ -62,7 +63,7 @@ def describe_argument(name: str, description: str | Array) -> tuple[Argument, st
         )
     elif description.dtype.kind in "iub":
         argument = Argument(
-            name, _AsGiven(description), description.shape, -1, differentiable=False
+            name, _AsGiven(description), description.shape, -1, False, description.dtype.name
         )
         kind = "bool" if description.dtype == bool else f"labels {description.max(initial=0) + 1}"
         text = f"{' '.join(map(str, description.shape))}: {kind}"
@@ -160,7 +161,13 @@ class Declared:
             stresses.append(Stress(dims, (side, side + 3), EVERY_REGIME))
         round_sizes = dict.fromkeys(dims, side)
         return Form(
-            self.arguments, self.outputs, None, self.usual, round_sizes, dims, None, tuple(stresses)
+            self.arguments,
+            self.outputs,
+            usual=self.usual,
+            round=round_sizes,
+            lengths=dims,
+            stresses=tuple(stresses),
+            positional=tuple(map(Ref, self.names)),
         )
 
 

@@ -21,13 +21,13 @@ from mathcheck.engine.parameters import Parameters
 from mathcheck.engine.target import Function, name_of
 from mathcheck.errors import CannotCheck, describe, most_telling
 from mathcheck.frameworks.noise import Noise
-from mathcheck.properties.inputs.cases import Argument, Sizes
+from mathcheck.properties.inputs.cases import Case
+from mathcheck.properties.inputs.forms import Argument, Sizes
 from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.laws.universal import EVERY_FUNCTION
 from mathcheck.properties.ops import Op
-from mathcheck.properties.precision import Array, Precision
+from mathcheck.properties.precision import Array
 
-_FLOAT64 = Precision.of("float64")
 _LARGEST_INTERMEDIATE = 2**22
 _MOST_OPERATIONS = 2000
 _BLIND_REACH = 1025
@@ -44,11 +44,9 @@ def op_from_definition(fn: Function, inputs: Sequence[Any] | None, framework: st
                 "dropout, call .eval()."
             )
         signature = replace(study.signature, outputs=study.outputs(), reach=study.reach())
-        oracle = Traced(study.definition.run, study.differentiable, study.is_traceable)
+        oracle = Traced(study.definition, study.differentiable, study.is_traceable)
     name = name_of(fn)
-    return Op(
-        name, f"as {name} defines it", signature, oracle, common_laws=EVERY_FUNCTION, definition=fn
-    )
+    return Op(name, f"as {name} defines it", signature, oracle, common_laws=EVERY_FUNCTION)
 
 
 def _declared(fn: Function, inputs: Sequence[Any] | None) -> Declared:
@@ -97,7 +95,7 @@ class _Study:
             )
             for name in _candidates(fn, preferred):
                 study = cls(
-                    Definition(fn, frameworks.framework_named(name), sized.form().differentiable),
+                    Definition(fn, frameworks.framework_named(name)),
                     sized,
                 )
                 try:
@@ -120,16 +118,15 @@ class _Study:
     def _in(self, framework: str) -> "_Study":
         return replace(
             self,
-            definition=Definition(
-                self.definition.fn, frameworks.framework_named(framework), self.definition.wrt
-            ),
+            definition=Definition(self.definition.fn, frameworks.framework_named(framework)),
         )
 
-    def _args(self, sizes: Sizes) -> tuple[Array, ...]:
-        return Recipe(self.signature.form(), sizes).build(_FLOAT64).args
+    def _case(self, sizes: Sizes) -> Case:
+        return Recipe(self.signature.form(), sizes).build()
 
     def results(self, sizes: Sizes, noise: Noise | None = None) -> tuple[tuple[Array, ...], bool]:
-        return self.definition.run(self._args(sizes), (), _FLOAT64, _FLOAT64, noise)
+        results, is_traced = self.definition.run(self._case(sizes), noise=noise)
+        return tuple(results.values()), is_traced
 
     def attempt(
         self, sizes: Sizes, noise: Noise | None = None
@@ -142,16 +139,16 @@ class _Study:
     def gradient_runs(self) -> bool:
         usual = self.signature.usual
         try:
-            cotangents = [np.ones(each.shape) for each in self.results(usual)[0]]
-            self.definition.run(self._args(usual), cotangents, _FLOAT64, _FLOAT64)
+            cotangents = {f"{i}": np.ones(y.shape) for i, y in enumerate(self.results(usual)[0])}
+            self.definition.run(replace(self._case(usual), cotangents=cotangents))
         except Exception:
             return False
         return True
 
-    def differentiable(self) -> Function | None:
-        """The way to run it for gradients, if PyTorch can differentiate it."""
+    def differentiable(self) -> Definition | None:
+        """The definition in PyTorch, if PyTorch can differentiate it."""
         study = self._in("torch") if "torch" in frameworks.loaded() else None
-        return study.definition.run if study and study.gradient_runs() else None
+        return study.definition if study and study.gradient_runs() else None
 
     @cached_property
     def is_traceable(self) -> bool:

@@ -2,77 +2,73 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
-from mathcheck.engine.minimise import Costs, Minimiser
+from mathcheck.engine.budget import Budget
+from mathcheck.engine.minimise import Minimiser
 from mathcheck.properties.causes.evidence import Threshold
 from mathcheck.properties.causes.signs import at_length
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.domains import Real
+from mathcheck.properties.inputs.forms import Sizes
 from mathcheck.properties.inputs.limits import Limits
-from mathcheck.properties.precision import widen
 
 _SHORTEST = 9
 """That it takes a few elements to show a fault is no boundary."""
 
 _NOTABLE = 50
+"""Beside a length or a mask, a smaller magnitude says only how large the error must be to show."""
+
+_DIGITS = 2e-4
+"""A magnitude is bisected to this share, so that its three printed digits are right."""
 
 
-@dataclass(frozen=True)
-class Boundary:
-    lengths: dict[str, int]
-    threshold: Threshold | None
-    text: str | None
-
-
-def find_boundary(
-    case: Case, fails: Callable[[Case], bool], limits: Limits, costs: Costs
-) -> Boundary:
+def lengths_from(
+    case: Case, fails: Callable[[Case], bool], limits: Limits, budget: Budget
+) -> dict[str, int]:
+    """The length at which the failure starts, for each dimension that has one."""
     lengths = {}
     for dim, size in case.sizes.items():
         if size >= _SHORTEST:
-            minimiser = Minimiser(case, fails, limits, costs)
+            minimiser = Minimiser(case, fails, limits, budget)
             is_exact, shortest = minimiser.shorten(dim), minimiser.case.sizes[dim]
-            if (
-                is_exact
-                and shortest >= _SHORTEST
-                and shortest > limits.fit(case.form, {dim: 1})[dim]
-            ):
+            if is_exact and shortest >= max(_SHORTEST, limits.fit(case.form, {dim: 1})[dim] + 1):
                 lengths[dim] = shortest
-    threshold = _threshold(case, lambda each: limits.admits(each) and fails(each))
+    return lengths
+
+
+def where_it_starts(case: Case, lengths: Sizes, threshold: Threshold | None) -> str | None:
     parts = [f"from {at_length(dim, n)}" for dim, n in lengths.items()]
-    # Beside a length or a mask, a small magnitude says only how large the error must be to show.
-    has_other = lengths or np.isinf(widen(case.args[0])).any()
+    has_other = lengths or np.isinf(case.wide[0]).any()
     if threshold and not (has_other and threshold.magnitude < _NOTABLE):
         parts.append(_in_words(case, threshold))
-    return Boundary(lengths, threshold, ", ".join(parts) or None)
+    return ", ".join(parts) or None
 
 
-def _threshold(case: Case, fails: Callable[[Case], bool]) -> Threshold | None:
+def magnitude_from(case: Case, fails: Callable[[Case], bool]) -> Threshold | None:
     """Scale the first argument towards ordinary size, and bisect if that mends the result."""
-    x = widen(case.args[0])
+    x = case.wide[0]
     bad = float(np.abs(x[np.isfinite(x)]).max(initial=0))
     domain = case.form.arguments[0].domain
     if not (isinstance(domain, Real) and domain.holds_anything) or bad in (0, 1):
         return None
 
     def fails_at(peak: float, scale: float = bad) -> bool:
-        return fails(case.with_array(0, x / scale * peak))
+        return fails(case.with_array(case.first, x / scale * peak))
 
     good = 1.0
     # A fault that shows at most sizes can hide at one.
     if fails_at(good) or fails_at(1.3 if bad < 1 else 0.7):
         return None
-    while abs(math.log(bad / good)) > 2e-4:
+    while abs(math.log(bad / good)) > _DIGITS:
         middle = math.sqrt(good) * math.sqrt(bad)
         good, bad = (good, middle) if fails_at(middle) else (middle, bad)
     return Threshold(bad, above=bad > 1)
 
 
 def _in_words(case: Case, threshold: Threshold) -> str:
-    name, size, x = case.names[0], float(f"{threshold.magnitude:.3g}"), widen(case.args[0])
+    name, size, x = case.first, float(f"{threshold.magnitude:.3g}"), case.wide[0]
     if not threshold.above:
         return f"for |{name}| < {size:g}"
     if (x[np.isfinite(x)] >= 0).all():

@@ -2,88 +2,94 @@
 
 import math
 from collections import deque
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
-from mathcheck.engine.binding import Binding
-from mathcheck.engine.boundary import find_boundary
-from mathcheck.engine.minimise import Costs, Minimiser
-from mathcheck.engine.search import Findings, Lead
+from mathcheck.engine.boundary import lengths_from, magnitude_from, where_it_starts
+from mathcheck.engine.budget import Budget
+from mathcheck.engine.minimise import Minimiser
+from mathcheck.engine.search import Search
 from mathcheck.properties.causes.diagnosis import diagnose
 from mathcheck.properties.causes.evidence import Cause, Evidence
 from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.laws.law import Law, Violation
+from mathcheck.properties.laws.failure import Failure
+from mathcheck.properties.laws.law import Law
 from mathcheck.properties.laws.trial import Trial
-from mathcheck.properties.ops import Op
 
-_COMPILING = 80
-"""What compiling for a new shape costs, in calls."""
+_NEIGHBOURS = 30
+"""The last trials of a bisection, which lie on both sides of the boundary."""
 
+_WRITABLE = 50
+"""A longer array is worth making plain enough to write down, even if that is less clear."""
 
-@dataclass(frozen=True)
-class Fault:
-    violation: Violation
-    case: Case
-    boundary: str | None = None
-    cause: Cause | None = None
-
-    @property
-    def law(self) -> Law:
-        return self.violation.law
+_CLEAR_ENOUGH = 2
+"""Twice the allowance does not pass on another machine's rounding."""
 
 
 class Inquiry:
-    """Keeps the last failure that it saw, since a function that varies may not repeat it."""
+    """Keeps each failure that it saw, since a function that varies may not repeat it."""
 
-    def __init__(self, binding: Binding, laws: Sequence[Law], lead: Lead) -> None:
-        self._binding, (self._trial, self._violation) = binding, lead
-        self._law = law = self._violation.law
-        earlier = laws[: laws.index(law)]
-        self._gates = [
-            each for each in earlier if each.gate and each.group in ("values", law.group)
-        ]
-        self._neighbours: deque[Trial] = deque(maxlen=30)
+    def __init__(self, search: Search, law: Law) -> None:
+        self._search, self._law, self._shown = search, law, [search.leads[law]]
+        earlier = search.laws[: search.laws.index(law)]
+        self._laws = [each for each in earlier if each.gate and each.group in ("values", law.group)]
+        self._laws.append(law)
+        self._neighbours: deque[Trial] = deque(maxlen=_NEIGHBOURS)
+        self._budget = Budget(0, search.budget.compiles)
 
-    def conclude(self, op: Op, findings: Findings) -> Fault:
-        law, binding, start = self._law, self._binding, self._trial.case
-        if self._violation.case:
-            return Fault(self._violation, self._violation.case)
-        limits = binding.subject.limits
-        costs = Costs(op.oracle.cost, _COMPILING * binding.framework.compiles_each_shape)
-        start = start if law.group == "gradients" else start.without_cotangents()
-        case = Minimiser(start, self._fails_clearly, limits, costs).run(binding.forms)
-        boundary = find_boundary(case, self._fails, limits, costs)
+    def conclude(self) -> tuple[Failure, Cause | None] | None:
+        """The failure and its cause, unless it was only a hasty trial's."""
+        law, kernel, start = self._law, self._search.kernel, self._shown[0]
+        if start.failures[law].case.args is not start.case.args:  # The law found its own input.
+            return start.failures[law], None
+        minimiser = Minimiser(
+            start.failures[law].case, self._fails_clearly, kernel.limits, self._budget
+        )
+        minimiser.run(kernel.forms)
+        candidates = [*self._shown[:0:-1][:3], start, self._search.failing[law][0]]
+        smallest = next(filter(self._is_confirmed, candidates), None)
+        if smallest is None:
+            return None
+        case, op = smallest.failures[law].case, kernel.target.op
+        lengths = lengths_from(case, self._fails, kernel.limits, self._budget)
+        threshold = magnitude_from(
+            case, lambda each: kernel.limits.admits(each) and self._fails(each)
+        )
         evidence = Evidence(
             law=law,
-            smallest=self._trial,
-            failing=findings.failing[law],
-            passing=findings.passing,
+            smallest=smallest,
+            failing=self._search.failing[law],
+            passing=self._search.passing,
             neighbours=list(self._neighbours),
             fails=self._fails,
-            lengths=boundary.lengths,
-            threshold=boundary.threshold,
+            lengths=lengths,
+            threshold=threshold,
             axes=op.signature.axes,
             options=op.options,
         )
-        text = None if law.group == "state" else boundary.text
-        return Fault(self._violation, case, text, diagnose(evidence, op.causes))
+        boundary = None if law.group == "state" else where_it_starts(case, lengths, threshold)
+        return replace(smallest.failures[law], boundary=boundary), diagnose(evidence, op.causes)
 
-    def _judge(self, case: Case) -> Lead | None:
-        trial = Trial(self._binding.subject, case)
-        applied, violations = trial.judge([*self._gates, self._law])
-        if self._law in applied and case.size <= 2 * self._trial.case.size:
+    def _is_confirmed(self, trial: Trial) -> bool:
+        return (
+            trial.is_final
+            or self._law in Trial(trial.kernel, trial.case).judge(self._laws).failures
+        )
+
+    def _judge(self, case: Case) -> Trial:
+        trial = Trial(self._search.kernel, case, hasty=True).judge(self._laws)
+        self._budget.spend(case, trial.runs)
+        if self._law in trial.applied and case.size <= 2 * self._shown[-1].case.size:
             self._neighbours.append(trial)
-        return next(((trial, each) for each in violations if each.law is self._law), None)
+        return trial
 
     def _fails(self, case: Case) -> bool:
-        return self._judge(case) is not None
+        return self._law in self._judge(case).failures
 
     def _fails_clearly(self, case: Case) -> bool:
-        # A long array is worth making plain enough to write down, even if that is less clear.
-        is_long = case.size == self._trial.case.size > 50
-        needed = min(self._violation.clarity, 2 if is_long else math.inf)
-        lead = self._judge(case)
-        if lead is None or lead[1].clarity < needed:
-            return False
-        self._trial, self._violation = lead
-        return True
+        best, trial = self._shown[-1].failures[self._law], self._judge(case)
+        is_long = case.size == best.case.size > _WRITABLE
+        needed = min(best.clarity, _CLEAR_ENOUGH if is_long else math.inf)
+        is_clear = self._law in trial.failures and trial.failures[self._law].clarity >= needed
+        if is_clear:
+            self._shown[1:] = [*self._shown[1:][-2:], trial]
+        return is_clear

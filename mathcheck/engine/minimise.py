@@ -5,42 +5,38 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 
-from mathcheck.properties.inputs.cases import Case, Form
+from mathcheck.engine.budget import Budget
+from mathcheck.properties.inputs.cases import Case
+from mathcheck.properties.inputs.forms import Form
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.precision import Array, is_real, widen
 
-_BUDGET = 700
-"""For each stage, in calls on small arrays. A count, not a time, so that runs repeat exactly."""
+_STAGE = 700
+"""The budget of each stage: about a tenth of a second."""
 
-
-class Costs(NamedTuple):
-    """What trying a case takes from the budget, and what a shape not yet seen adds to that."""
-
-    call: int = 1
-    new_shape: int = 0
+_ONE_BY_ONE = 64
+"""Up to this length, each element is tried alone."""
 
 
 class Minimiser:
-    """Holds the best failing case so far."""
+    """Holds the best failing case so far. `fails` pays for each try from the budget."""
 
     def __init__(
-        self, case: Case, fails: Callable[[Case], bool], limits: Limits, costs: Costs
+        self, case: Case, fails: Callable[[Case], bool], limits: Limits, budget: Budget
     ) -> None:
-        self.case, self._fails, self._limits = case, fails, limits
-        self._costs, self._left = costs, float(_BUDGET)
+        self.case, self._fails, self._limits, self._budget = case, fails, limits, budget
         self._forms: Sequence[Form] = ()
         self._tried: set[int] = set()
-        self._shapes = {self._shape(case)}
+        budget.left = _STAGE
 
     def run(self, forms: Sequence[Form]) -> Case:
         self._forms = forms
         self._plain_layouts()
         for stage in (self._cut, self._plain_values) * 2:
-            self._left = _BUDGET
+            self._budget.left = _STAGE
             stage()
         return self.case
 
@@ -60,7 +56,7 @@ class Minimiser:
             if self._fails_at(dim, length):
                 break
             passes = length
-        while self._left > 0:
+        while self._budget:
             middle = (self.case.sizes[dim] + passes) // 2
             length = self._limits.fit(self.case.form, {dim: max(middle, 1)})[dim]
             if not passes < length < self.case.sizes[dim]:
@@ -74,33 +70,22 @@ class Minimiser:
         return any(self._try(case.take(dim, kept)) for kept in _stretches(case, dim, length))
 
     def _try(self, case: Case) -> bool:
-        if self._left <= 0 or not self._limits.admits(case):
+        if not self._budget or not self._limits.admits(case):
             return False
         # Stretches of a constant array are all the same.
-        content = hash(
-            (case.form.axis, case.layouts, *((each.shape, each.tobytes()) for each in case.arrays))
-        )
+        arrays = ((each.shape, each.tobytes()) for each in case.arrays.values())
+        content = hash((case.form, *case.layouts.items(), *arrays))
         if content in self._tried:
             return False
         self._tried.add(content)
-        shape = self._shape(case)
-        self._left -= self._costs.call * (1 + case.size / 3000)
-        self._left -= self._costs.new_shape * (shape not in self._shapes)
-        self._shapes.add(shape)
         if self._fails(case):
             self.case = case
         return self.case is case
 
-    @staticmethod
-    def _shape(case: Case) -> tuple[tuple[int, ...], ...]:
-        return tuple(values.shape for values in case.args)
-
     def _plain_layouts(self) -> None:
-        for position, layout in enumerate(self.case.layouts):
-            if layout != "contiguous":
-                layouts = list(self.case.layouts)
-                layouts[position] = "contiguous"
-                self._try(replace(self.case, layouts=tuple(layouts)))
+        for name in self.case.layouts:
+            others = {each: layout for each, layout in self.case.layouts.items() if each != name}
+            self._try(replace(self.case, layouts=others))
 
     def _shrink_together(self) -> None:
         """Some faults need dimensions to stay equal."""
@@ -113,7 +98,7 @@ class Minimiser:
 
     def _halve(self, dim: str) -> None:
         """Close in on a fault that sits in a few elements, wherever they are."""
-        while (n := self.case.sizes[dim]) > 1 and not self._costs.new_shape:
+        while (n := self.case.sizes[dim]) > 1 and not self._budget.compiles:
             halves = np.array_split(np.arange(n), 2)
             if not any(self._try(self.case.take(dim, half)) for half in halves):
                 break
@@ -131,24 +116,22 @@ class Minimiser:
 
     def _plain_values(self) -> None:
         """Make ever smaller stretches of each array constant, as far as the failure allows."""
-        queue = deque(
-            (position, 0, values.size) for position, values in enumerate(self.case.arrays)
-        )
-        while queue and self._left > 0:
-            position, start, stop = queue.popleft()
-            old = widen(self.case.arrays[position])
+        queue = deque((name, 0, values.size) for name, values in self.case.arrays.items())
+        while queue and self._budget:
+            name, start, stop = queue.popleft()
+            old = widen(self.case.arrays[name])
             stretch = old.reshape(-1)[start:stop]
             for value in _plain(stretch):
                 if (stretch == value).all():
                     break
                 new = old.copy()
                 new.reshape(-1)[start:stop] = value
-                if self._try(self.case.with_array(position, new)):
+                if self._try(self.case.with_array(name, new)):
                     break
             else:
                 if stop - start > 1:
                     middle = (start + stop) // 2
-                    queue += [(position, start, middle), (position, middle, stop)]
+                    queue += [(name, start, middle), (name, middle, stop)]
 
 
 def _lengths_below(n: int) -> Iterator[int]:
@@ -160,7 +143,7 @@ def _lengths_below(n: int) -> Iterator[int]:
 def _stretches(case: Case, dim: str, length: int) -> Iterator[Array]:
     """The indices to try: the end, the start, both ends, and around what stands out."""
     n = case.sizes[dim]
-    if length == 1 and n <= 64:
+    if length == 1 and n <= _ONE_BY_ONE:
         yield from np.arange(n)[:, None]
         return
     head = np.arange(length)
@@ -168,7 +151,8 @@ def _stretches(case: Case, dim: str, length: int) -> Iterator[Array]:
     yield head
     if length > 1:
         yield np.where(head < length // 2, head, head + (n - length))
-    values, dims = next(pair for pair in zip(case.args, case.dims, strict=False) if dim in pair[1])
+    holder = next(each for each in case.form.arguments if dim in each.dims)
+    values, dims = case.args[holder.name], holder.dims
     profile = np.moveaxis(values.astype(float), dims.index(dim), 0).reshape(n, -1)
     for outlier in {int(profile.max(1).argmax()), int(profile.min(1).argmin())}:
         if length <= outlier < n - length:

@@ -7,15 +7,15 @@ import math
 import sys
 import sysconfig
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from mathcheck.engine.literals import array_source
-from mathcheck.engine.results import Input
 from mathcheck.engine.target import Settings, Target
-from mathcheck.properties.bounds import Axis
+from mathcheck.properties.causes.signs import KEEPS_STATE
 from mathcheck.properties.inputs.limits import Limits
+from mathcheck.properties.laws.failure import Failure
 
 _IMPORTS = {
     "functools.": "functools",
@@ -25,41 +25,41 @@ _IMPORTS = {
 }
 
 
-def reproducer(
-    target: Target, settings: Settings, dtype: str, arrays: Sequence[Input], axis: Axis
-) -> str:
-    """Source that raises AssertionError while the fault is there.
+def with_reproducer(failure: Failure, target: Target, settings: Settings) -> Failure:
+    """The failure, with source that raises AssertionError while the fault is there.
 
-    It replays the arrays. With none, or if they are too long to write, it repeats the search,
-    which is the same for the same seed.
+    It replays the arrays. If they are too long to write, or the fault needs the calls before, it
+    repeats the search, which is the same for the same seed.
     """
-    script, op = _Script(target.specs), target.op
+    script, case, op = _Script(target.specs), failure.case, target.said["op"]
     arguments = [
         script.name_for(target.fn, "fn"),
-        script.name_for(op.definition, "definition") if op.definition else repr(op.name),
+        repr(target.op.name) if isinstance(op, str) else script.name_for(op, "definition"),
     ]
     keywords = _keywords(script, target, settings)
-    sources = [source for each in arrays if (source := array_source(each.values))]
-    if not arrays or len(sources) < len(arrays):
-        search = {"axis": target.axis, "dtype": dtype, "seed": settings.seed}
+    sources = {name: array_source(values) for name, values in case.arrays.items()}
+    if failure.cause == KEEPS_STATE.text or not all(sources.values()):
+        search = {"axis": target.axis, "dtype": target.dtype, "seed": settings.seed}
         search["effort"] = settings.effort if settings.effort > 1 else None
-        return script.call("assert_correct", arguments, _literals(search) | keywords)
+        source = script.call("assert_correct", arguments, _literals(search) | keywords)
+        return replace(failure, reproducer=source)
     cotangents: list[str] = []
-    for each, source in zip(arrays, sources, strict=True):
+    for name, each in sources.items():
         laid_out = (
-            source if each.layout == "contiguous" else f"mathcheck.layouts.{each.layout}({source})"
+            f"mathcheck.layouts.{case.layouts[name]}({each})" if name in case.layouts else each
         )
-        (cotangents if each.is_cotangent else arguments).append(script.assign(each.name, laid_out))
+        (arguments if name in case.args else cotangents).append(script.assign(name, str(laid_out)))
     if cotangents:
         keywords["cotangent"] = f"({', '.join(cotangents)})" if cotangents[1:] else cotangents[0]
-    return script.call("replay", arguments, _literals({"axis": axis}) | keywords)
+    source = script.call("replay", arguments, _literals({"axis": case.form.axis}) | keywords)
+    return replace(failure, reproducer=source)
 
 
 def _keywords(script: "_Script", target: Target, settings: Settings) -> dict[str, str]:
     """The source of each setting that differs from its default."""
     keywords = _literals(
         {
-            "inputs": target.op.signature if target.op.definition else None,
+            "inputs": target.said.get("inputs"),
             "options": dict(target.options) or None,
             "framework": target.framework,
             "device": None if target.device == "cpu" else target.device,

@@ -4,59 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from mathcheck.properties.claims import Miss
-from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.inputs.layouts import LAYOUTS
-from mathcheck.properties.precision import Array
+from mathcheck.properties.laws.failure import Failure
 
 Status = Literal["passed", "failed", "not checked"]
-
-
-@dataclass(frozen=True)
-class Input:
-    """One array of a failing input."""
-
-    name: str
-    values: Array
-    layout: str = "contiguous"
-    is_cotangent: bool = False
-
-    @staticmethod
-    def all_of(case: Case) -> tuple["Input", ...]:
-        arrays = zip(case.names, case.arrays, case.layouts, strict=True)
-        return tuple(Input(*parts, i >= len(case.args)) for i, parts in enumerate(arrays))
-
-    def laid_out(self) -> Array:
-        return LAYOUTS[self.layout](self.values)
-
-
-@dataclass(frozen=True)
-class Failure:
-    """A broken law, with the smallest input that shows it."""
-
-    law: str
-    statement: str
-    group: str
-    dtype: str
-    detail: str
-    """What was wrong, in a line: got against expected and allowed, or the exception."""
-    arrays: tuple[Input, ...] = field(repr=False)
-    axis: int | None = None
-    miss: Miss | None = None
-    boundary: str | None = None
-    cause: str | None = None
-    fix: str | None = None
-    reproducer: str = field(default="", repr=False)
-
-    @property
-    def inputs(self) -> tuple[Array, ...]:
-        """The arguments as NumPy arrays, in the memory layout that fails."""
-        return tuple(each.laid_out() for each in self.arrays if not each.is_cotangent)
-
-    @property
-    def cotangent(self) -> Array | None:
-        """The cotangent, if a gradient is wrong."""
-        return next((each.laid_out() for each in self.arrays if each.is_cotangent), None)
 
 
 @dataclass(frozen=True)
@@ -88,6 +38,8 @@ class Verdict:
     broken: tuple[str, ...] = ()
     """Every law that was broken, also where a failure with the same cause stands for it."""
     samples: tuple[Sample, ...] = field(default=(), repr=False)
+    calls: int = 0
+    """How often the function was called."""
 
     @property
     def status(self) -> Status:

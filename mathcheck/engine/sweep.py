@@ -7,7 +7,8 @@ from functools import reduce
 
 import numpy as np
 
-from mathcheck.engine.binding import Binding, bind
+from mathcheck.engine.bind import bind
+from mathcheck.engine.kernel import BoundKernel
 from mathcheck.engine.target import Target
 from mathcheck.engine.verdict import quiet
 from mathcheck.errors import CannotCheck
@@ -87,28 +88,28 @@ def total(sweeps: Iterable[Sweep]) -> Sweep:
 
 
 @quiet()
-def bind_for_sweep(target: Target, dtype: str) -> Binding:
+def bind_for_sweep(target: Target) -> BoundKernel:
     if len(target.op.signature.names) > 1 or target.op.signature.axes:
         raise CannotCheck(
             f"Only an elementwise op of one argument can be swept, and {target.op.name} is none."
         )
-    return bind(replace(target, gradients=False), Precision.of(dtype))
+    return bind(replace(target, gradients=False))
 
 
 @quiet()
-def sweep_part(binding: Binding, patterns: range) -> Sweep:
-    dtype = binding.subject.precision.dtype
+def sweep_part(kernel: BoundKernel, patterns: range) -> Sweep:
+    dtype = kernel.forms[0].dtype.dtype
     blocks = (patterns[start : start + _BLOCK] for start in range(0, len(patterns), _BLOCK))
     values = (
         np.arange(block.start, block.stop, dtype=np.uint32).astype(f"u{dtype.itemsize}").view(dtype)
         for block in blocks
     )
-    return total(_sweep_block(binding, x) for each in values if (x := each[np.isfinite(each)]).size)
+    return total(_sweep_block(kernel, x) for each in values if (x := each[np.isfinite(each)]).size)
 
 
-def _sweep_block(binding: Binding, x: Array) -> Sweep:
-    form = min(binding.forms, key=lambda form: form.rank)
-    trial = Trial(binding.subject, Case.plain(form, [x.reshape(*[1] * (form.rank - 1), -1)]))
+def _sweep_block(kernel: BoundKernel, x: Array) -> Sweep:
+    form = min(kernel.forms, key=lambda form: form.rank)
+    trial = Trial(kernel, Case.of(form, [x.reshape(*[1] * (form.rank - 1), -1)]))
     try:
         has_right_shape.check(trial)
     except Broken as error:

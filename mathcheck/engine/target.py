@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
-from mathcheck.properties.bounds import Axis
 from mathcheck.properties.inputs.cases import Case
+from mathcheck.properties.inputs.forms import Axis, Form
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.laws.law import Law
 from mathcheck.properties.ops import Op
@@ -15,18 +15,8 @@ from mathcheck.properties.ops import Op
 Function = Callable[..., Any]
 
 
-@dataclass(frozen=True)
-class Call:
-    """All that another process needs to repeat a call. With cotangents, it is the backward pass."""
-
-    case: Case
-    framework: str
-    axis_keyword: str | None
-    limits: Limits
-
-
-Watch = Callable[[Call], AbstractContextManager[object]]
-"""Entered around each call of the user's code, for a supervisor that must know what killed it."""
+Call = tuple[Case, str, Limits]
+"""All that another process needs to repeat a call: the case, the framework and the limits."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +26,7 @@ class Target:
     fn: Function
     op: Op
     name: str
+    dtype: str
     axis: Axis = None
     options: Mapping[str, Any] = field(default_factory=dict)
     grad: Function | None = None
@@ -44,13 +35,21 @@ class Target:
     device: str = "cpu"
     laws: tuple[Law, ...] = ()
     limits: Limits = field(default_factory=Limits)
+    said: Mapping[str, Any] = field(default_factory=dict)
+    """The `op` and any `inputs` as the user gave them, for a reproducer to give again."""
     specs: Mapping[str, str] = field(default_factory=dict)
-    """Where `fn`, `grad` or `definition` was loaded from, if that is known."""
-    watch: Watch = nullcontext
+    """Where `fn`, `grad` or `op` was loaded from, if that is known."""
+    watch: Callable[[Call], AbstractContextManager[object]] = nullcontext
+    """Entered around each call, for a supervisor that must know what killed the function."""
 
     @property
-    def all_options(self) -> dict[str, Any]:
-        return {**self.op.defaults, **self.options}
+    def ranks(self) -> list[int]:
+        declared = self.limits.ranks
+        return [rank for rank in self.op.signature.ranks if not declared or rank in declared]
+
+    def form(self, rank: int, axis: Axis, arity: int) -> Form:
+        options = {**self.op.defaults, **self.options}
+        return self.limits.narrow(self.op.signature.form(rank, axis, arity, options), self.dtype)
 
 
 @dataclass(frozen=True)

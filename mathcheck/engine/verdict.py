@@ -4,23 +4,32 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
-from mathcheck.engine.binding import Binding, bind
-from mathcheck.engine.explain import as_failure, faults
-from mathcheck.engine.inquiry import Fault
+from mathcheck.engine import explain, plan
+from mathcheck.engine.bind import Refused, bind
+from mathcheck.engine.budget import Budget
+from mathcheck.engine.kernel import BoundKernel
+from mathcheck.engine.reproducer import with_reproducer
 from mathcheck.engine.results import Verdict
-from mathcheck.engine.search import Findings, Lead, search
+from mathcheck.engine.search import Search
 from mathcheck.engine.target import Settings, Target
-from mathcheck.engine.ways import Refused
 from mathcheck.errors import CannotCheck
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.layouts import layout_of
 from mathcheck.properties.inputs.limits import Limits
+from mathcheck.properties.laws.failure import Failure
 from mathcheck.properties.laws.law import Law
 from mathcheck.properties.laws.trial import Trial
-from mathcheck.properties.precision import Array, Precision
+from mathcheck.properties.precision import Array
+
+_SEARCH = 14_000
+"""The budget for each unit of effort: a few seconds. Only large fixed sizes use it up."""
+
+_MOSTLY = 0.5
+"""An op with no right answer on a larger share of the results vouches for nothing."""
 
 
 @contextmanager
@@ -32,66 +41,54 @@ def quiet() -> Iterator[None]:
 
 
 @quiet()
-def reach_verdict(target: Target, dtype: str, settings: Settings) -> Verdict:
+def reach_verdict(target: Target, settings: Settings) -> Verdict:
     try:
-        binding = bind(target, Precision.of(dtype))
+        kernel = bind(target)
     except Refused as error:
-        return Verdict(target.name, target.op.name, dtype, unchecked=(f"{dtype} ({error})",))
-    laws = _laws(target, settings)
-    findings = search(binding, laws, settings, apart=target.laws)
-    found = faults(target, binding, laws, findings)
-    # A definition that has no answer on most inputs vouches for nothing.
-    answered = bool(found) or not target.op.definition or np.mean(findings.judged) >= 0.5
-    return Verdict(
-        target.name,
-        target.op.name,
-        dtype,
-        binding.framework.name,
-        binding.axis,
-        tuple(as_failure(fault, target, settings, dtype) for fault in found),
-        tuple(map(_note, findings.notes.values())),
-        (*binding.unchecked, *_left_out(target, findings)),
-        {
-            law.name: law.group
-            for law in laws
-            if answered and law in findings.applied and not law.note
-        },
-        tuple(law.name for law in laws if law in findings.broken),
-        tuple(findings.samples),
-    )
+        reason = f"{target.dtype} ({error})"
+        return Verdict(target.name, target.op.name, target.dtype, unchecked=(reason,))
+    budget = Budget(_SEARCH * settings.effort, kernel.framework.compiles_each_shape)
+    search = Search(kernel, _laws(target, settings), budget)
+    search.run(plan.cases(kernel, settings))
+    # These laws try input that users do not bring. It may kill the function, so it comes last.
+    if search.passing and not search.broken and settings.unusual:
+        unusual = replace(search.passing[0].case, unusual=True)
+        search.judge(unusual, [law for law in search.laws if not law.every])
+    return _verdict(search, explain.failures(search), settings)
 
 
 @quiet()
-def judge_input(target: Target, dtype: str, settings: Settings, arrays: Sequence[Array]) -> Verdict:
+def judge_input(target: Target, settings: Settings, arrays: Sequence[Array]) -> Verdict:
     """Apply every law to one input: the arguments, and then any cotangents."""
-    binding = bind(target, Precision.of(dtype))
+    kernel = bind(target)
     laws = [law for law in _laws(target, settings) if not law.note]
-    cases = list(_cases(binding, arrays))
+    search, cases = Search(kernel, laws, Budget(0)), list(_cases(kernel, arrays))
     if not cases:
         shapes = ", ".join(str(values.shape) for values in arrays)
         raise CannotCheck(
             f"{target.name} takes no arrays of the shapes {shapes} as {target.op.name}."
         )
-    applied: dict[str, str] = {}
-    for case in cases:
-        used, violations = Trial(binding.subject, case).judge(laws)
-        applied |= {law.name: law.group for law in used}
-        if violations:
-            break
-    failures = tuple(
-        as_failure(Fault(each, each.case or case), target, settings, dtype)
-        for each in violations[:1]
-    )
-    broken = tuple(each.law.name for each in violations)
+    found = (each for case in cases for each in search.judge(case, laws).failures.values())
+    return _verdict(search, list(islice(found, 1)), settings)
+
+
+def _verdict(search: Search, failures: Sequence[Failure], settings: Settings) -> Verdict:
+    kernel, target = search.kernel, search.kernel.target
+    answered = failures or np.mean(search.judged or 1) >= _MOSTLY
+    held = [law for law in search.laws if answered and law in search.applied and not law.note]
     return Verdict(
         target.name,
         target.op.name,
-        dtype,
-        binding.framework.name,
-        binding.axis,
-        failures,
-        laws=applied,
-        broken=broken,
+        target.dtype,
+        kernel.framework.name,
+        kernel.axis,
+        tuple(with_reproducer(each, target, settings) for each in failures),
+        tuple(_note(law, trial) for law, trial in search.notes.items()),
+        (*kernel.unchecked, *_left_out(search)),
+        {law.name: law.group for law in held},
+        tuple(law.name for law in search.laws if failures and law in search.broken),
+        tuple(search.samples),
+        kernel.calls,
     )
 
 
@@ -102,41 +99,40 @@ def _laws(target: Target, settings: Settings) -> list[Law]:
     return [*laws, *target.laws]
 
 
-def _cases(binding: Binding, arrays: Sequence[Array]) -> Iterator[Case]:
+def _cases(kernel: BoundKernel, arrays: Sequence[Array]) -> Iterator[Case]:
     """The arrays in each form that their shapes fit."""
-    values = tuple(np.array(each, order="C") for each in arrays)
-    layouts = tuple(map(layout_of, arrays))
-    for form in binding.forms:
-        case = Case(form, values, layouts)
-        if len(values) - len(form.arguments) in (0, len(form.outputs)) and case.is_consistent:
-            yield case
+    for form in kernel.forms:
+        case = Case.of(form, [np.array(each, order="C") for each in arrays])
+        layouts = zip(case.arrays, map(layout_of, arrays), strict=False)
+        if len(arrays) - len(form.arguments) in (0, len(form.outputs)) and case.is_consistent:
+            yield replace(case, layouts={name: its for name, its in layouts if its != "contiguous"})
 
 
-def _note(lead: Lead) -> str:
-    trial, violation = lead
-    miss, x = violation.miss, trial.args[0]
+def _note(law: Law, trial: Trial) -> str:
+    miss, x = trial.failures[law].miss, trial.args[0]
     if miss is None:
-        return f"{violation.law.note}: {violation.detail}"
-    where = f" at {trial.case.names[0]} = {x[miss.index]:.4g}" if len(miss.index) == x.ndim else ""
+        return f"{law.note}: {trial.failures[law].detail}"
+    where = f" at {trial.case.first} = {x[miss.index]:.4g}" if len(miss.index) == x.ndim else ""
     return (
-        f"{violation.law.note}: loses relative accuracy; the {miss.of}{where} is "
+        f"{law.note}: loses relative accuracy; the {miss.of}{where} is "
         f"{miss.got:.6g}, not {miss.expected:.6g}"
     )
 
 
-def _left_out(target: Target, findings: Findings) -> Iterator[str]:
+def _left_out(search: Search) -> Iterator[str]:
+    target = search.kernel.target
     if target.limits != Limits():
         yield f"anything outside {target.limits!r}"
     yield from (
         f"your law {law.name}, which applied to no input"
         for law in target.laws
-        if law not in findings.applied
+        if law not in search.applied
     )
-    if findings.is_cut_short:
+    if search.is_cut_short:
         yield "some kinds of input, since each is so large; more effort tries more"
-    unjudged = 1 - float(np.mean(findings.judged or 1))
-    if target.op.definition and unjudged > 0:
+    unjudged = 1 - float(np.mean(search.judged or 1))
+    if unjudged > 0:
         yield (
             f"{unjudged:.1%} of the results, where the definition overflows, is undefined or raises"
         )
-    yield from target.op.oracle.caveats()
+    yield from target.op.oracle.caveats

@@ -7,23 +7,32 @@ from typing import Any
 import numpy as np
 
 from mathcheck.errors import CannotCheck, unknown
-from mathcheck.frameworks.numpy import NoBackward, NumPy
+from mathcheck.frameworks.base import Framework, NoBackward
+from mathcheck.properties import trees
 from mathcheck.properties.precision import Array
 
-_ADAPTERS = {"numpy": "NumPy", "torch": "Torch", "jax": "Jax"}
+_ADAPTERS = {"numpy": ("base", "Framework"), "torch": ("torch", "Torch"), "jax": ("jax", "Jax")}
 
-__all__ = ["NoBackward", "NumPy", "as_numpy", "framework_named", "framework_of", "leaves", "loaded"]
+__all__ = [
+    "Framework",
+    "NoBackward",
+    "as_numpy",
+    "framework_named",
+    "framework_of",
+    "loaded",
+    "results_in",
+]
 
 
-def framework_named(name: str, device: str = "cpu") -> NumPy:
+def framework_named(name: str, device: str = "cpu") -> Framework:
     name = {"pytorch": "torch"}.get(name.lower(), name.lower())
     if name not in _ADAPTERS:
         raise unknown("framework", name, _ADAPTERS)
     try:
-        module = importlib.import_module(f"{__name__}.{name}")
+        module = importlib.import_module(f"{__name__}.{_ADAPTERS[name][0]}")
     except ImportError as error:
         raise CannotCheck(f"The framework {name!r} cannot be imported: {error}") from error
-    adapter: NumPy = getattr(module, _ADAPTERS[name])(device)
+    adapter: Framework = getattr(module, _ADAPTERS[name][1])(device)
     return adapter
 
 
@@ -32,12 +41,11 @@ def as_numpy(value: Any) -> Array:
     return framework_named(framework_of(value)).to_numpy(value)
 
 
-def leaves(result: Any) -> list[Any]:
-    """The arrays in a result, which may be nested tuples and lists of them."""
-    is_list_of_arrays = isinstance(result, list) and any(map(np.ndim, result[:1]))
-    if isinstance(result, tuple) or is_list_of_arrays:
-        return [leaf for part in result for leaf in leaves(part)]
-    return [result]
+def results_in(result: Any) -> dict[str, Any]:
+    """The arrays in what a function returns, under the names that reports use."""
+    is_numbers = isinstance(result, list) and not any(map(np.ndim, result[:1]))
+    arrays = [result] if is_numbers else list(trees.leaves(result).values())
+    return {f"result {i + 1}" if arrays[1:] else "result": each for i, each in enumerate(arrays)}
 
 
 def loaded() -> list[str]:

@@ -1,18 +1,19 @@
 """The adapter for JAX: plain, `jit` and `custom_vjp` functions."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import jax
 
 from mathcheck.errors import CannotCheck
-from mathcheck.frameworks.numpy import Function, NoBackward, NumPy
-from mathcheck.properties.precision import Array, Precision
+from mathcheck.frameworks.base import Framework, Function, NoBackward
+from mathcheck.properties.inputs.forms import Form
+from mathcheck.properties.precision import Array
 
 
-class Jax(NumPy):
+class Jax(Framework):
     name = "jax"
     layouts = ("contiguous",)
     compiles_each_shape = True
@@ -25,9 +26,9 @@ class Jax(NumPy):
         except (RuntimeError, IndexError, ValueError) as error:
             raise CannotCheck(f"JAX cannot use the device {device!r}: {error}") from error
 
-    def session(self, precision: Precision) -> AbstractContextManager[object]:
+    def session(self, form: Form) -> AbstractContextManager[object]:
         # Without this, JAX turns float64 into float32 and says nothing.
-        return jax.enable_x64(True) if precision.name == "float64" else nullcontext()
+        return jax.enable_x64(True) if form.dtype.name == "float64" else nullcontext()
 
     def from_numpy(self, values: Array) -> Any:
         return jax.device_put(values, self.device)
@@ -36,17 +37,14 @@ class Jax(NumPy):
         return jax.block_until_ready(result)
 
     def vjp(
-        self, fn: Function, args: Sequence[Any], wrt: Sequence[int], cotangents: Sequence[Any]
-    ) -> Sequence[Any]:
-        def of_leaves(*leaves: Any) -> list[Any]:
-            free = dict(zip(wrt, leaves, strict=True))
-            result = fn(*(free.get(i, arg) for i, arg in enumerate(args)))
-            return list(result) if isinstance(result, tuple | list) else [result]
-
+        self, fn: Function, args: Mapping[str, Any], wrt: Sequence[str], cotangents: Sequence[Any]
+    ) -> dict[str, Any]:
         try:
-            outputs, pullback = jax.vjp(of_leaves, *(args[i] for i in wrt))
+            free = {name: args[name] for name in wrt}
+            outputs, pullback = jax.vjp(lambda free: fn({**args, **free}), free)
             pairs = zip(cotangents, outputs, strict=True)
-            return list(pullback([g.astype(y.dtype) for g, y in pairs]))
+            (gradients,) = pullback([g.astype(y.dtype) for g, y in pairs])
+            return {name: gradients[name] for name in wrt}
         except Exception as error:
             if _has_no_rule(error):
                 raise NoBackward(str(error)) from error

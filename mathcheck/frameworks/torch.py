@@ -4,7 +4,7 @@ import copy
 import functools
 import inspect
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from types import MethodType
 from typing import Any
@@ -14,8 +14,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from mathcheck.errors import CannotCheck
+from mathcheck.frameworks.base import Framework, Function, NoBackward
 from mathcheck.frameworks.noise import Noise
-from mathcheck.frameworks.numpy import Function, NoBackward, NumPy
+from mathcheck.properties.inputs.forms import Form
 from mathcheck.properties.precision import Array, Precision
 
 # How PyTorch says that it cannot differentiate an op, a custom op, or code that works in place.
@@ -23,10 +24,10 @@ _NO_BACKWARD = re.compile("derivative for .* not implemented|no autograd formula
 _STATE = (torch.Tensor, torch.nn.Module, dict, list, tuple, set, MethodType, functools.partial)
 
 
-class Torch(NumPy):
+class Torch(Framework):
     name = "torch"
     # Tensors have no negative strides.
-    layouts = tuple(layout for layout in NumPy.layouts if layout != "flipped")
+    layouts = tuple(layout for layout in Framework.layouts if layout != "flipped")
 
     def __init__(self, device: str = "cpu") -> None:
         try:
@@ -34,10 +35,10 @@ class Torch(NumPy):
         except (RuntimeError, AssertionError) as error:
             raise CannotCheck(f"PyTorch cannot use the device {device!r}: {error}") from error
 
-    def prepare(self, fn: Function, precision: Precision) -> Function:
+    def prepare(self, fn: Function, dtype: str) -> Function:
         owner = fn.__self__ if isinstance(fn, MethodType) else fn
         if isinstance(owner, torch.nn.Module):
-            module: Function = _converted(owner, self.device, getattr(torch, precision.name))
+            module: Function = _converted(owner, self.device, getattr(torch, dtype))
             return MethodType(fn.__func__, module) if isinstance(fn, MethodType) else module
         if function := _autograd_function(fn):
             return _taking_keywords(function.apply, self.described_by(function))
@@ -49,7 +50,7 @@ class Torch(NumPy):
             return functools.partial(function.forward, None) if takes_context else function.forward
         return fn.forward if isinstance(fn, torch.nn.Module) else fn
 
-    def session(self, precision: Precision) -> AbstractContextManager[object]:
+    def session(self, form: Form) -> AbstractContextManager[object]:
         context: AbstractContextManager[object] = torch.no_grad()
         return context
 
@@ -87,18 +88,15 @@ class Torch(NumPy):
         return np.asarray(values.numpy(force=True))
 
     def vjp(
-        self, fn: Function, args: Sequence[Any], wrt: Sequence[int], cotangents: Sequence[Any]
-    ) -> Sequence[Any]:
+        self, fn: Function, args: Mapping[str, Any], wrt: Sequence[str], cotangents: Sequence[Any]
+    ) -> dict[str, Any]:
         with torch.enable_grad():
-            args = [
-                arg.detach().requires_grad_() if i in wrt else arg for i, arg in enumerate(args)
-            ]
+            free = {name: args[name].detach().requires_grad_() for name in wrt}
             try:
-                result = fn(*args)
+                outputs = fn({**args, **free})
             except RuntimeError as error:
                 # It ran without gradients, so it uses .numpy(), out= or the like.
                 raise NoBackward(str(error)) from error
-            outputs = result if isinstance(result, tuple | list) else [result]
             pairs = [
                 (output, cotangent.to(output.dtype))
                 for output, cotangent in zip(outputs, cotangents, strict=True)
@@ -108,10 +106,9 @@ class Torch(NumPy):
                 raise NoBackward("its result does not require grad")
             try:
                 outputs, cotangents = zip(*pairs, strict=True)
-                leaves = [args[i] for i in wrt]
-                return list(
-                    torch.autograd.grad(outputs, leaves, cotangents, materialize_grads=True)
-                )
+                leaves = list(free.values())
+                gradients = torch.autograd.grad(outputs, leaves, cotangents, materialize_grads=True)
+                return dict(zip(wrt, gradients, strict=True))
             except RuntimeError as error:
                 if isinstance(error, NotImplementedError) or _NO_BACKWARD.search(str(error)):
                     raise NoBackward(str(error)) from error

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from mathcheck.arguments import make_target
 from mathcheck.engine.target import Target
 from mathcheck.errors import CannotCheck, describe, unknown
-from mathcheck.properties.bounds import Axis
+from mathcheck.properties.inputs.forms import Axis
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -44,13 +44,15 @@ class Entry:
     def label(self) -> str:
         return f"{self.op}, {self.variant}" if self.variant else self.op
 
-    def target(self) -> Target:
+    def target(self, dtype: str) -> Target:
         module = f"{__name__}.{self.library}"
         fn = getattr(importlib.import_module(module), self.attribute)
         if self.library == "jax":  # Or a worker keeps gigabytes of what it compiled for other ops.
             importlib.import_module("jax").clear_caches()
         framework = self.library if self.library in ("torch", "jax") else "numpy"
-        target = make_target(fn, self.op, axis=self.axis, options=self.options, framework=framework)
+        target = make_target(
+            fn, self.op, dtype, axis=self.axis, options=self.options, framework=framework
+        )
         return replace(target, specs={"fn": f"{module}:{self.attribute}"})
 
 

@@ -6,7 +6,9 @@ from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
 
-from mathcheck.engine.results import Failure, Input, Verdict
+from mathcheck.engine.results import Verdict
+from mathcheck.properties.inputs.cases import Case
+from mathcheck.properties.laws.failure import Failure
 from mathcheck.properties.precision import widen
 from mathcheck.reports.report import Report
 
@@ -60,17 +62,18 @@ def _failure(failure: Failure) -> dict[str, Any]:
     )
     return {name: getattr(failure, name) for name in fields} | {
         "worst": asdict(failure.miss) if failure.miss else None,
-        "inputs": list(map(_input, failure.arrays)),
+        "inputs": [_input(failure.case, name) for name in failure.case.arrays],
     }
 
 
-def _input(array: Input) -> dict[str, Any]:
+def _input(case: Case, name: str) -> dict[str, Any]:
+    values = case.arrays[name]
     return {
-        "name": array.name,
-        "dtype": array.values.dtype.name,
-        "shape": array.values.shape,
-        "layout": array.layout,
-        "values": widen(array.values).reshape(-1).tolist(),
+        "name": name,
+        "dtype": values.dtype.name,
+        "shape": values.shape,
+        "layout": case.layouts.get(name, "contiguous"),
+        "values": widen(values).reshape(-1).tolist(),
     }
 
 

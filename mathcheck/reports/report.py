@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from mathcheck.engine.results import Failure, Verdict
+from mathcheck.engine.results import Verdict
+from mathcheck.properties.laws.failure import Failure
 
 UNANSWERED_HINT = (
     "If a function takes only certain sizes, declare its limits. "

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 from rich.text import Text
 
-from mathcheck.engine.results import Failure, Status, Verdict
+from mathcheck.engine.results import Status, Verdict
+from mathcheck.properties.laws.failure import Failure
 from mathcheck.reports.wording import facts, heading, printable, remarks, summary
 
 STYLES: dict[Status, str] = {

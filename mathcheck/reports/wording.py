@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 
 from mathcheck.engine.literals import nested, number_source, runs
-from mathcheck.engine.results import Failure, Input, Verdict
+from mathcheck.engine.results import Verdict
+from mathcheck.properties.laws.failure import Failure
 from mathcheck.properties.precision import Array
 
 _MOST_SHOWN = 8
@@ -65,9 +66,11 @@ def ulps(error: float) -> str:
 
 def facts(failure: Failure) -> Iterator[tuple[str, str]]:
     """A failure's labelled lines, but for its law and its reproducer."""
-    for position, each in enumerate(failure.arrays):
-        yield "" if position else "input", _input(each)
-    if failure.axis is not None and failure.arrays[0].values.ndim > 1:
+    case = failure.case
+    for position, (name, values) in enumerate(case.arrays.items()):
+        layout = f", {case.layouts[name]}" if name in case.layouts else ""
+        yield "" if position else "input", f"{name} = {_array(values)}{layout}"
+    if failure.axis is not None and case.form.rank > 1:
         yield "", f"along axis {failure.axis}"
     lines = {
         "found": failure.detail,
@@ -78,18 +81,16 @@ def facts(failure: Failure) -> Iterator[tuple[str, str]]:
     yield from ((label, value) for label, value in lines.items() if value)
 
 
-def _input(array: Input) -> str:
-    values = array.values
-    layout = "" if array.layout == "contiguous" else f", {array.layout}"
+def _array(values: Array) -> str:
     if values.size <= 2 * _MOST_SHOWN:
-        return f"{array.name} = {nested(values, _number)}{layout}"
+        return nested(values, _number)
     distinct, counts = runs(values)
     parts = [
         _number(value) + (f" × {n:,}" if n > 1 else "")
         for value, n in zip(distinct[:_MOST_SHOWN], counts, strict=False)
     ]
     parts += ["…"] * (len(counts) > _MOST_SHOWN)
-    return f"{array.name} = [{', '.join(parts)}], shape {values.shape}{layout}"
+    return f"[{', '.join(parts)}], shape {values.shape}"
 
 
 def _number(value: Array) -> str:

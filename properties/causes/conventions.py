@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mathcheck.properties.causes.evidence import Cause, Evidence
-from mathcheck.properties.laws.trial import Trial, matching
+from mathcheck.properties.laws.trial import Trial
 
 
 def other_convention(evidence: Evidence) -> Iterator[Cause]:
@@ -34,24 +34,26 @@ def other_convention(evidence: Evidence) -> Iterator[Cause]:
 
 def _right_under(of_gradient: bool, trial: Trial, change: Mapping[str, Any]) -> bool | None:
     options = {name: change.get(name, value) for name, value in trial.options.items()}
-    given, oracle = (
-        replace(trial.given, axis=change.get("axis", trial.axis), options=options),
-        trial.subject.oracle,
-    )
+    form = replace(trial.case.form, axis=change.get("axis", trial.axis), options=options)
+    case, oracle = trial.with_cotangents if of_gradient else trial.case, trial.kernel.oracle
     try:
-        expected = (
-            oracle.gradients(given, trial.cotangents) if of_gradient else oracle.values(given)
-        )
+        estimates = (oracle.gradients if of_gradient else oracle.values)(replace(case, form=form))
+        expected = next(estimates).expected.values()
     except (ValueError, TypeError):
         return None if "axis" not in change else False
     return all(
         got.shape == each.exact.shape
-        and matching(got, each, given.precision).holds
-        and (not trial.is_ordinary or (each.judged | ~np.isfinite(got)).all())
+        and (claim := each.claim(got, form.precision)).holds
+        and (_is_loose(trial) or (claim.judged | ~np.isfinite(got)).all())
         for got, each in zip(
             trial.gradients if of_gradient else trial.results, expected, strict=False
         )
     )
+
+
+def _is_loose(trial: Trial) -> bool:
+    """Whether the declared convention, too, leaves some elements without a right answer."""
+    return trial.results[0].shape == trial.truth["result"].shape and not trial.is_ordinary
 
 
 def _convention(change: dict[str, Any], evidence: Evidence) -> Cause:

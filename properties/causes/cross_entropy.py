@@ -98,7 +98,8 @@ def mishandled_ignored_rows(evidence: Evidence) -> Iterator[Cause]:
         over_all_rows, "Its mean counts the ignored rows.", "Divide by the number of rows kept."
     )
     case, kept = evidence.smallest.case, evidence.smallest.given.kept
-    if not np.all(kept) and not evidence.fails(case.with_array(1, np.where(kept, case.args[1], 0))):
+    counting = case.with_array("labels", np.where(kept, case.args["labels"], 0))
+    if not np.all(kept) and not evidence.fails(counting):
         fix = "Mask every term of an ignored row, its smoothing and its gradient included."
         yield Cause("It is wrong only when a label is ignored.", fix, fit=0.9)
 

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from mathcheck.properties.bounds import Axis, Given
+from mathcheck.properties.bounds import Given
 from mathcheck.properties.claims import Claim
 from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.laws.law import Law
+from mathcheck.properties.inputs.forms import Axis
+from mathcheck.properties.laws.law import Inapplicable, Law
 from mathcheck.properties.laws.trial import Trial
 from mathcheck.properties.precision import Array, is_real
 
@@ -74,7 +75,7 @@ class Evidence:
 
     def fails_with(self, first: Array) -> bool:
         """Whether the smallest case still fails with other values for its first argument."""
-        return self.fails(self.smallest.case.with_array(0, first))
+        return self.fails(self.smallest.case.with_array(self.smallest.case.first, first))
 
     def cause(self, predict: Prediction, text: str, fix: str) -> Iterator[Cause]:
         """The cause, if what it predicts fits the evidence."""
@@ -109,7 +110,7 @@ class Evidence:
             predicted = predict(trial)
         except _TooCostly:  # That says nothing against it, but the smallest case must show it.
             return trial is not self.smallest
-        except (ValueError, IndexError, ZeroDivisionError):
+        except (Inapplicable, ValueError, IndexError, ZeroDivisionError):
             return False
         predictions = iter(predicted if isinstance(predicted, tuple) else (predicted,))
         claims = self.claims(trial)
@@ -169,7 +170,7 @@ class Mistake:
     def __call__(self, evidence: Evidence) -> Iterator[Cause]:
         if evidence.of_gradient != self.of_gradient:
             return
-        dtype = evidence.smallest.subject.precision.dtype
+        dtype = evidence.smallest.dtype.dtype
         dtypes = dict.fromkeys([np.promote_types(np.float32, dtype), *[dtype] * self.in_dtype])
         for working, *values in product(dtypes, *self.constants.values()):
             constants = dict(zip(self.constants, values, strict=True))

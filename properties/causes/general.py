@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from mathcheck.properties.causes.evidence import Cause, Evidence
+from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.laws import universal
 from mathcheck.properties.laws.trial import Trial
+from mathcheck.properties.oracle import exact
 from mathcheck.properties.precision import DTYPES, Array, Precision, is_real
 
 _CLIPS = (3, 4, 5, 6, 8, 9, 10, 12, 15, 16, 20, 25, 30, 40, 50, 60, 80, 87, 88, 100, 500, 700, 1000)
@@ -19,12 +20,10 @@ def _truth(
     evidence: Evidence, trial: Trial, args: Sequence[Array] = (), cotangents: Sequence[Array] = ()
 ) -> tuple[Array, ...]:
     """The true result or gradients, on other arguments or cotangents."""
-    given, oracle = replace(trial.given, args=tuple(args) or trial.args), trial.subject.oracle
-    if evidence.of_gradient:
-        return tuple(
-            each.exact for each in oracle.gradients(given, tuple(cotangents) or trial.cotangents)
-        )
-    return tuple(each.exact for each in oracle.values(given))
+    oracle = trial.kernel.oracle
+    given = trial.cotangents if evidence.of_gradient else ()
+    case = Case.of(trial.case.form, [*(args or trial.args), *(cotangents or given)])
+    return exact(oracle.gradients(case) if evidence.of_gradient else oracle.values(case))
 
 
 def wrong_factor(evidence: Evidence) -> Iterator[Cause]:
@@ -74,7 +73,7 @@ def mishandled_cotangent(evidence: Evidence) -> Iterator[Cause]:
 
 
 def narrower_arithmetic(evidence: Evidence) -> Iterator[Cause]:
-    own = evidence.smallest.subject.precision
+    own = evidence.smallest.dtype
     trials = [evidence.smallest, *evidence.failing]
     fix = f"Look for a cast, a buffer or a library call that is not in {own.name}."
     for narrow in (

@@ -3,13 +3,14 @@
 import math
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from mathcheck.properties.causes.evidence import Cause, Evidence
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.laws import universal
-from mathcheck.properties.laws.law import Broken
+from mathcheck.properties.laws.law import Broken, Inapplicable
 from mathcheck.properties.laws.trial import Trial
 from mathcheck.properties.precision import is_real
 
@@ -50,12 +51,7 @@ def side_effect(evidence: Evidence) -> Iterator[Cause]:
 def memory_layout(evidence: Evidence) -> Iterator[Cause]:
     """The minimiser makes every array contiguous that it can."""
     case = evidence.smallest.case
-    odd = [
-        name
-        for name, layout in zip(case.names, case.layouts, strict=True)
-        if layout != "contiguous"
-    ]
-    if odd and not evidence.fails(Case.plain(case.form, case.arrays)):
+    if (odd := case.layouts) and not evidence.fails(replace(case, layouts={})):
         yield Cause(
             f"It takes {' and '.join(odd)} to be contiguous: a contiguous copy gives the "
             "right result.",
@@ -79,7 +75,9 @@ def lost_axis(evidence: Evidence) -> Iterator[Cause]:
     if evidence.law not in (universal.runs, universal.has_right_shape):
         return
     try:
-        clashes = trial.results[0].size > max(trial.case.size, trial.expected[0].exact.size)
+        clashes = trial.results[0].size > max(
+            trial.case.size, *(each.size for each in trial.truth.values())
+        )
     except Broken as error:
         square = trial.case
         for dim, size in square.sizes.items():
@@ -92,11 +90,11 @@ def lost_axis(evidence: Evidence) -> Iterator[Cause]:
 
 def narrow_accumulator(evidence: Evidence) -> Iterator[Cause]:
     """Wrong on many terms of a half dtype, and right on the same terms in float32."""
-    case, precision = evidence.smallest.case, evidence.smallest.subject.precision
+    case, precision = evidence.smallest.case, evidence.smallest.dtype
     many = max(evidence.lengths.values(), default=0) >= 1 / precision.eps
     if many and precision.accumulator != precision:
-        wide = [each.astype(np.float32) if is_real(each) else each for each in case.arrays]
-        if not evidence.fails(Case.plain(case.form, wide)):
+        wide = [each.astype(np.float32) if is_real(each) else each for each in case.arrays.values()]
+        if not evidence.fails(Case.of(case.form, wide)):
             yield Cause(
                 f"It keeps a long sum, or a count, in {precision.name}: in float32 it is right.",
                 "Accumulate in float32, and round once at the end.",
@@ -105,7 +103,7 @@ def narrow_accumulator(evidence: Evidence) -> Iterator[Cause]:
 
 def kept_axis(evidence: Evidence) -> Iterator[Cause]:
     if all(trial.is_nearly_shaped for trial in [evidence.smallest, *evidence.failing]):
-        if evidence.smallest.results[0].ndim > evidence.smallest.expected[0].exact.ndim:
+        if evidence.smallest.results[0].ndim > next(iter(evidence.smallest.truth.values())).ndim:
             yield Cause(
                 "It keeps the reduced axis, with length 1.", "Drop keepdims, or squeeze that axis."
             )
@@ -156,7 +154,7 @@ def cancellation_near_zero(evidence: Evidence) -> Iterator[Cause]:
 
 
 def out_of_range(evidence: Evidence) -> Iterator[Cause]:
-    threshold, precision = evidence.threshold, evidence.smallest.subject.precision
+    threshold, precision = evidence.threshold, evidence.smallest.dtype
     if not (threshold and threshold.above and threshold.magnitude > 4):
         return
     where = " of the backward pass" if evidence.of_gradient else ""
@@ -206,8 +204,8 @@ def _gives_nan(evidence: Evidence) -> bool:
 def was_right_before(trial: Trial) -> bool:
     """Whether a trial that passed gives a wrong result when it is run again."""
     try:
-        return not all(Trial(trial.subject, trial.case).value_claims)
-    except (Broken, ValueError):
+        return not all(trial.of(trial.case).value_claims)
+    except (Broken, Inapplicable):
         return True
 
 

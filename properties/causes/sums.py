@@ -186,9 +186,9 @@ def expanded_square(evidence: Evidence) -> Iterator[Cause]:
     case = evidence.smallest.case
     prediction, target = evidence.smallest.args
     difference, gap = prediction - target, np.abs(prediction - target)
-    squares_fit = np.square(target).sum() < evidence.smallest.subject.precision.max
+    squares_fit = np.square(target).sum() < evidence.smallest.dtype.max
     if squares_fit and ((gap > 0) & (8 * gap < np.abs(target))).any():
-        moved = case.with_array(0, difference + 2 * gap).with_array(1, 2 * gap)
+        moved = case.with_array("prediction", difference + 2 * gap).with_array("target", 2 * gap)
         if not evidence.fails(moved):
             yield Cause(
                 "It cancels when prediction and target are large and close, as p² − 2pt + t² does.",

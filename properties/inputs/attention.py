@@ -7,11 +7,18 @@ from functools import partial
 
 import numpy as np
 
-from mathcheck.properties.bounds import Axis
-from mathcheck.properties.inputs.cases import EVERY_REGIME, Argument, Domain, Draw, Form, Stress
 from mathcheck.properties.inputs.domains import Real
+from mathcheck.properties.inputs.forms import (
+    EVERY_REGIME,
+    Argument,
+    Axis,
+    Domain,
+    Draw,
+    Form,
+    Options,
+    Stress,
+)
 from mathcheck.properties.inputs.regimes import MASKS, PLAIN, Regime
-from mathcheck.properties.inputs.signatures import Options
 from mathcheck.properties.precision import Array
 
 _OFFSET_GAIN = 40
@@ -74,6 +81,7 @@ class _KeepMask(Domain):
     """The same keys for every query, as padding gives, or others for each. No row is empty."""
 
     causal: bool
+    dtype = "bool"
 
     def make(self, draw: Draw) -> Array:
         masks = list(MASKS.values())
@@ -121,5 +129,12 @@ class Attention:
         usual = {"batch": 2, "heads": 3, queries: 5, keys: 7, "dim": 16}
         round_sizes = {"batch": 1, "heads": 2, queries: 128, keys: 128, "dim": 64}
         return Form(
-            arguments[:arity], (q,), None, usual, round_sizes, both, "heads", tuple(stresses)
+            arguments[:arity],
+            (q,),
+            options=options,
+            usual=usual,
+            round=round_sizes,
+            lengths=both,
+            apart=("heads", "batch"),
+            stresses=tuple(stresses),
         )

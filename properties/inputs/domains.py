@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mathcheck.properties.inputs.cases import Domain, Draw
+from mathcheck.properties.inputs.forms import Domain, Draw
 from mathcheck.properties.inputs.regimes import FILLS, LARGEST, MASKS, Regime
 from mathcheck.properties.precision import Array, Precision, widen
 
@@ -158,6 +158,7 @@ class Labels(Domain):
     """Integers from 0 to just below `classes`, which is a dimension or a number."""
 
     classes: str | int
+    dtype = "int64"
 
     def make(self, draw: Draw) -> Array:
         count = draw.sizes[self.classes] if isinstance(self.classes, str) else self.classes
@@ -187,10 +188,15 @@ class ClassLabels(Labels):
     def follow(self, values: Array, dim: str, kept: Array) -> Array:
         return np.where(values == self.ignored, values, super().follow(values, dim, kept))
 
+    def counted(self, values: Array) -> Array | bool:
+        return self.ignored is None or np.asarray(values != self.ignored)
+
 
 @dataclass(frozen=True)
 class Flags(Domain):
     """Booleans."""
+
+    dtype = "bool"
 
     def make(self, draw: Draw) -> Array:
         masks = list(MASKS.values())

@@ -10,7 +10,7 @@ from itertools import product
 import hypothesis
 from hypothesis import strategies as st
 
-from mathcheck.properties.inputs.cases import Form
+from mathcheck.properties.inputs.forms import Form
 from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.inputs.regimes import FILLS, MASKS, PATTERNS, Regime
 

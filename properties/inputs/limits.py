@@ -5,12 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import TypeVar
 
-from mathcheck.properties.inputs.cases import Case, Form, Sizes
+from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.domains import Real
+from mathcheck.properties.inputs.forms import Form, Sizes
+from mathcheck.properties.precision import Precision
 
 _T = TypeVar("_T")
 
 _MOST_WORK = 5_000_000
+"""Elements in one case. The oracle takes about a second on that many."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -65,8 +68,10 @@ class Limits:
         limits = (self.max_length, self.multiple_of, self.lengths)
         return {dim for limit in limits if isinstance(limit, Mapping) for dim in limit}
 
-    def narrow(self, form: Form) -> Form:
-        """The form with its real arguments held to the declared range."""
+    def narrow(self, form: Form, dtype: str) -> Form:
+        """The form in a dtype, with its real arguments held to the declared range."""
+        both = Precision.of(dtype), Precision.of(self.returns or dtype)
+        form = replace(form, dtype=both[0], precision=max(both, key=lambda each: each.eps))
         if self.values is None:
             return form
         low, high = self.values
@@ -110,7 +115,7 @@ class Limits:
     def admits(self, case: Case) -> bool:
         in_range = (
             argument.domain.holds(values)
-            for argument, values in zip(case.form.arguments, case.args, strict=True)
+            for argument, values in zip(case.form.arguments, case.wide, strict=True)
             if isinstance(argument.domain, Real)
         )
         return self.fit(case.form, case.sizes) == case.sizes and all(in_range)

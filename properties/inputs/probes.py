@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 
-from mathcheck.properties.inputs.cases import Form, Sizes, Stress
 from mathcheck.properties.inputs.domains import Real
+from mathcheck.properties.inputs.forms import Form, Sizes, Stress
 from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.inputs.regimes import DENSE_REGIMES, KEY_REGIMES, PLAIN, REGIMES, Regime
 
@@ -108,8 +108,6 @@ def _crossed(form: Form, sizes: Sizes, regimes: Sequence[Regime], rows: int = 0)
     """The regimes in the rows of one case where rows are independent, or else in a case each."""
     if not form.batch:
         return [Recipe(form, sizes, (regime,), revealing=True) for regime in regimes]
-    beside = math.prod(
-        n for dim, n in sizes.items() if dim.startswith("batch") and dim != form.batch
-    )
+    beside = math.prod(sizes[dim] for dim in form.apart[1:])
     batch = -(-max(rows, len(regimes)) // beside)
     return [Recipe(form, {**sizes, form.batch: batch}, tuple(regimes), revealing=True)]

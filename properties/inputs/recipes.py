@@ -8,10 +8,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from mathcheck.properties.inputs.cases import Argument, Case, Domain, Draw, Form, Sizes, shape_of
+from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.domains import Labels, Real
+from mathcheck.properties.inputs.forms import Argument, Domain, Draw, Form, Sizes, shape_of
 from mathcheck.properties.inputs.regimes import PLAIN, Regime
-from mathcheck.properties.precision import Array, Precision, is_real, widen
+from mathcheck.properties.precision import DTYPES, Array, Precision, dtype_of, widen
 
 _COTANGENTS = (
     Regime(scale=0.7, offset=1),
@@ -52,38 +53,35 @@ class Recipe:
     revealing: bool = False
     seed: int = 0
 
-    def build(self, precision: Precision, cotangents: bool = False) -> Case:
-        rng = np.random.default_rng([self.seed, self.variant])
-        arguments = list(self.form.arguments)
+    def build(self, cotangents: bool = False) -> Case:
+        form, rng = self.form, np.random.default_rng([self.seed, self.variant])
+        arguments = list(form.arguments)
         if cotangents:
-            arguments += [Argument("cotangent", _Cotangent(), dims) for dims in self.form.outputs]
-        layouts = [self.layouts[i % len(self.layouts)] for i in range(len(arguments))]
+            arguments += [replace(each, domain=_Cotangent()) for each in form.cotangents]
         matrices: list[Array] = []
-        arrays = []
+        arrays, layouts = [], {}
         for position, argument in enumerate(arguments):
             shape, axis = shape_of(argument.dims, self.sizes), self._axis(argument)
-            regimes = self.regimes if self.focus in (None, position) else (PLAIN,)
-            n = shape[axis] if shape else 1
+            dtype, layout = form.dtype_of(argument), self.layouts[position % len(self.layouts)]
             draw = Draw(
                 rng,
-                regimes,
+                self.regimes if self.focus in (None, position) else (PLAIN,),
                 self.variant,
                 self.revealing,
                 shape,
-                n,
+                shape[axis] if shape else 1,
                 self.sizes,
-                precision,
+                Precision.of(dtype) if dtype in DTYPES else form.dtype,
                 matrices,
             )
             matrix = argument.domain.make(draw)
-            if layouts[position] == "broadcast":
+            if layout == "broadcast":
                 matrix = _repeating(matrix, argument, self.variant)
+            if layout != "contiguous":
+                layouts[argument.name] = layout
             matrices.append(matrix)
-            values = _fold(matrix, shape, axis)
-            arrays.append(
-                precision.round(values) if is_real(values) else np.array(values, order="C")
-            )
-        return Case(self.form, tuple(arrays), tuple(layouts))
+            arrays.append(_fold(matrix, shape, axis).astype(dtype_of(dtype), order="C"))
+        return replace(Case.of(form, arrays), layouts=layouts)
 
     def _axis(self, argument: Argument) -> int:
         if argument.axis is not None:

@@ -2,12 +2,18 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Literal, Protocol
 
-from mathcheck.properties.bounds import Axis
-from mathcheck.properties.inputs.cases import EVERY_REGIME, Argument, Dims, Domain, Form, Stress
-
-Options = Mapping[str, Any]
+from mathcheck.properties.inputs.forms import (
+    EVERY_REGIME,
+    Argument,
+    Axis,
+    Dims,
+    Domain,
+    Form,
+    Options,
+    Stress,
+)
 
 _BATCHES = {"batch": 3, "batch2": 2, "batch3": 4}
 
@@ -90,11 +96,12 @@ class Rows:
             arguments,
             (output,),
             axis,
+            options,
             usual={"length": 7} | {str(dim): _BATCHES[str(dim)] for dim in samples},
             round={"length": 128} | {str(dim): 2 << i for i, dim in enumerate(samples)},
             lengths=("length",),
             # In a total, the regime with the largest values would hide the others.
-            batch="batch" if samples and not pooled else None,
+            apart=() if pooled else tuple(map(str, samples)),
             stresses=tuple(stress for stress in _ROW_STRESSES if stress.dims[0] in elements),
             flat=not isinstance(axis, int),
         )

@@ -98,9 +98,7 @@ def target_on_lowest_logit(f: Trial, logits: Array, targets: Array) -> None:
     """What weight on a class that is masked with the dtype's minimum gives."""
     if not (is_real(targets) or f.options["label_smoothing"]):
         raise Inapplicable
-    lowest = np.where(
-        _first_class(f, logits), -large_mask(f.subject.precision), -f.subject.precision.max
-    )
+    lowest = np.where(_first_class(f, logits), -large_mask(f.dtype), -f.dtype.max)
     remark(f.on(lowest, targets), "target weight on a class masked with the dtype's minimum")
 
 
@@ -121,7 +119,7 @@ def certain_and_wrong(f: Trial, probabilities: Array, targets: Array) -> None:
 @law(group="gradients", every=0, note="convention")
 def gradient_at_subnormal_probability(f: Trial, probabilities: Array, targets: Array) -> None:
     """What the gradient is at a probability so small that its reciprocal overflows."""
-    subnormal = np.full_like(probabilities, f.subject.precision.subnormal)
+    subnormal = np.full_like(probabilities, f.dtype.subnormal)
     situation = "the gradient at a subnormal p with target 1"
     remark(f.on(subnormal, np.ones_like(targets)), situation, gradient=True)
 

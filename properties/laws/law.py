@@ -1,20 +1,19 @@
-"""What a law is, and what breaking one leaves on record."""
+"""What a law is."""
 
 import inspect
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from mathcheck.properties.claims import Claim, Miss
+from mathcheck.properties.claims import Claim
 from mathcheck.properties.inputs.cases import Case
+from mathcheck.properties.laws.failure import Failure
 
 GROUPS = ("values", "identities", "gradients", "state")
-
-_CLEARLY = 8
 
 
 class Broken(AssertionError):
@@ -30,28 +29,6 @@ class Broken(AssertionError):
 
 class Inapplicable(Exception):
     """Raised by a law that has nothing to say about this input."""
-
-
-@dataclass(frozen=True)
-class Violation:
-    """How a law was broken. `share` is the error over the allowance."""
-
-    law: "Law"
-    detail: str
-    share: float = math.inf
-    miss: Miss | None = None
-    case: Case | None = None
-
-    @property
-    def clarity(self) -> float:
-        """How well it shows the fault: far outside the bound, and best of all plain to the eye."""
-        if self.share < _CLEARLY:
-            return self.share
-        miss = self.miss
-        faint = miss is not None and abs(miss.got - miss.expected) < 1e-3 * max(
-            1, abs(miss.expected)
-        )
-        return _CLEARLY + (not faint)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,21 +53,18 @@ class Law:
     def name(self) -> str:
         return str(getattr(self.check, "__name__", type(self.check).__name__))
 
-    @property
+    @cached_property
     def statement(self) -> str:
         return (inspect.getdoc(self.check) or self.name.replace("_", " ")).splitlines()[0]
 
-    def apply(self, f: Any, *args: Any) -> Violation | None:
+    def apply(self, f: Any, case: Case, args: Sequence[Any]) -> Failure | None:
         try:
             verdict = self.check(f, *args)
-            claims = (
-                list(verdict)
-                if isinstance(verdict, Iterable) and not isinstance(verdict, np.ndarray)
-                else [verdict]
-            )
+            is_several = isinstance(verdict, Iterable) and not isinstance(verdict, np.ndarray)
+            claims = list(verdict) if is_several else [verdict]
         except AssertionError as error:
-            detail = str(error).strip() or "an assertion failed"
-            return Violation(self, detail, case=error.case if isinstance(error, Broken) else None)
+            shown = isinstance(error, Broken) and error.case
+            return self.failure(shown or case, str(error).strip() or "an assertion failed")
         except Exception as error:
             error.add_note(f"It was raised in the law {self.name}.")
             raise
@@ -98,10 +72,14 @@ class Law:
             if isinstance(claim, Claim):
                 if not claim.holds:
                     miss = claim.worst()
-                    return Violation(self, str(miss), claim.share, miss)
+                    return self.failure(case, str(miss), miss, claim.share)
             elif claim is not None and not np.all(claim):
-                return Violation(self, "the law returned False")
+                return self.failure(case, "the law returned False")
         return None
+
+    def failure(self, case: Case, *found: Any) -> Failure:
+        shown = case if self.group == "gradients" else case.without_cotangents()
+        return Failure(self.name, self.statement, self.group, shown, *found)
 
 
 def law(**settings: Any) -> Callable[[Callable[..., Any]], Law]:

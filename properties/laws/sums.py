@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from mathcheck.properties.claims import Claim, at_least, at_most, close
-from mathcheck.properties.inputs.cases import shape_of
+from mathcheck.properties.inputs.forms import shape_of
 from mathcheck.properties.laws.law import Broken, Inapplicable, Law, law, occasional
 from mathcheck.properties.laws.shared import remark
 from mathcheck.properties.laws.trial import Trial
@@ -24,7 +24,7 @@ def order_changes_nothing(f: Trial, x: Array) -> Claim:
 @law(group="values", every=0, note="drift")
 def does_not_drift(f: Trial, x: Array) -> None:
     """1e9 plus a million terms of 1e-6 is 1e9 + 1."""
-    precision, form = f.subject.precision, f.case.form
+    precision, form = f.dtype, f.case.form
     # Narrower dtypes cannot hold 1e9 + 1. The spacing of float32 at 1 is that of float64 at 1e9.
     start = 1e9 if precision.name == "float64" else 1.0
     step = float(precision.round(_STEP))

@@ -1,67 +1,74 @@
-"""A trial: one function on one case. Laws get it as `f`."""
+"""A trial: one kernel on one case. Laws get it as `f`."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mathcheck.properties.bounds import Axis, Expected, Given, Oracle
-from mathcheck.properties.claims import Claim, close
-from mathcheck.properties.inputs.cases import Case, shape_of
+from mathcheck.properties.bounds import Given
+from mathcheck.properties.claims import Claim
+from mathcheck.properties.inputs.cases import Case
+from mathcheck.properties.inputs.forms import shape_of
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.inputs.regimes import LARGEST
-from mathcheck.properties.laws.law import Broken, Inapplicable, Law, Violation
-from mathcheck.properties.precision import Array, Precision, is_real, widen
+from mathcheck.properties.laws.failure import Failure
+from mathcheck.properties.laws.law import Broken, Inapplicable, Law
+from mathcheck.properties.oracle import Estimate, Expected, Oracle
+from mathcheck.properties.precision import Array, is_real, widen
 
 _DERIVATIVE_SLACK = 4
 """The derivative of an approximation is further off than its value."""
 
+_HASTY_RUNS = 16
+"""Enough samples of a definition to settle all but ties among many elements."""
+
 
 @dataclass(frozen=True)
 class Outcome:
-    """What a call gave: copies of its results, and the names of the arrays that it changed.
+    """What a call gave: copies of its results by name, and the arrays that it changed.
 
     `reread` looks again at the very objects that it returned.
     """
 
-    results: tuple[Array, ...]
+    results: Mapping[str, Array]
     changed: tuple[str, ...]
-    reread: Callable[[], tuple[Array, ...]]
+    reread: Callable[[], Mapping[str, Array]]
 
 
-@dataclass(frozen=True)
-class Subject:
-    """A function ready for trial. Calling it raises `Broken` if it raises or returns no numbers."""
+class Kernel(Protocol):
+    """The user's function, bound. A call raises `Broken` if it raises or returns no numbers."""
 
-    call: Callable[[Case], Outcome]
-    differentiate: Callable[[Case], Outcome] | None
-    oracle: Oracle
-    options: Mapping[str, Any]
-    precision: Precision
-    limits: Limits
+    @property
+    def oracle(self) -> Oracle: ...
 
-    @cached_property
-    def result_precision(self) -> Precision:
-        """The coarser of the input's precision and the one declared for the result."""
-        declared = Precision.of(self.limits.returns or self.precision.name)
-        return max(self.precision, declared, key=lambda precision: precision.eps)
+    @property
+    def limits(self) -> Limits: ...
+
+    def call(self, case: Case) -> Outcome: ...
+
+    def differentiate(self, case: Case) -> Outcome: ...
 
 
 class Trial:
     """The function, callable on float64 arrays, with all that is known of its result on one case.
 
-    Nothing is computed until a law asks, and nothing twice.
+    Nothing is computed until a law asks, and nothing twice. A `hasty` trial does not wait for the
+    oracle's last estimates, so what it finds must be confirmed.
     """
 
-    def __init__(self, subject: Subject, case: Case) -> None:
-        self.subject, self.case = subject, case
-        self.args = tuple(_frozen(widen(values)) for values in case.args)
-        self.axis: Axis = case.form.axis
-        self.options = subject.options
-        self.given = Given(self.args, self.axis, self.options, subject.result_precision)
+    def __init__(self, kernel: Kernel, case: Case, hasty: bool = False) -> None:
+        self.kernel, self.case, self.hasty = kernel, case, hasty
+        self.args, self.given = case.wide, Given.of(case)
+        self.axis, self.options, self.dtype = case.form.axis, case.form.options, case.form.dtype
+        self.applied: list[Law] = []
+        self.failures: dict[Law, Failure] = {}
+        self.runs = 0
+        """How often the oracle has run its formula."""
+        self.is_final = True
+        """Whether no later estimate could overturn what it found."""
 
     def __call__(self, *args: ArrayLike) -> Array:
         """The function's result in float64. Real arguments are rounded to the dtype first."""
@@ -70,6 +77,25 @@ class Trial:
         ):
             return self.results[0]
         return self.on(*args).called().results[0]
+
+    def judge(self, laws: Iterable[Law]) -> "Trial":
+        """Apply laws, and record in `applied` and `failures` how that went."""
+        closed = set()
+        for law in laws if self.is_defined else ():
+            if law.group in closed or (law.group == "identities" and not self.is_ordinary):
+                continue
+            try:
+                failure = law.apply(self, self.case, self.args)
+            except Inapplicable:
+                continue
+            self.applied.append(law)
+            if failure:
+                self.failures[law] = failure
+                if law.gate and law.group == "values":
+                    break
+                if law.gate:
+                    closed.add(law.group)
+        return self
 
     def called(self) -> "Trial":
         """The trial, once the function has returned results of the right shapes.
@@ -80,45 +106,42 @@ class Trial:
             shapes = [values.shape for values in self.results]
         except Broken as error:
             raise Inapplicable from error
-        dims = self.case.form.outputs
         if any(
-            "?" not in each and shape != shape_of(each, self.case.sizes)
-            for shape, each in zip(shapes, dims, strict=False)
+            "?" not in dims and shape != shape_of(dims, self.case.sizes)
+            for shape, dims in zip(shapes, self.case.form.outputs, strict=False)
         ):
             raise Inapplicable
         return self
 
     def on(self, *args: ArrayLike) -> "Trial":
         """The trial on other arguments, with a cotangent of ones."""
-        precision = self.subject.precision
-        arrays = [
-            precision.round(new) if is_real(old) else np.array(new, old.dtype)
-            for new, old in zip(args, self.case.args, strict=True)
-        ]
-        case = Case.plain(self.case.form, arrays)
-        if not self.subject.limits.admits(case):
+        pairs = zip(self.case.args.items(), args, strict=True)
+        arrays = {name: np.asarray(new).astype(old.dtype, order="C") for (name, old), new in pairs}
+        case = Case(self.case.form, arrays, unusual=self.case.unusual)
+        if not self.kernel.limits.admits(case):
             raise Inapplicable
-        if self.case.cotangents:
-            shapes = (shape_of(dims, case.sizes) for dims in case.form.outputs)
-            case = Case.plain(
-                case.form, arrays + [np.ones(shape, precision.dtype) for shape in shapes]
-            )
-        return Trial(self.subject, replace(case, unusual=self.case.unusual))
+        ones = {
+            name: np.ones(shape_of(case.form.named[name].dims, case.sizes), old.dtype)
+            for name, old in self.case.cotangents.items()
+        }
+        return self.of(replace(case, cotangents=ones))
+
+    def of(self, case: Case) -> "Trial":
+        return Trial(self.kernel, case, self.hasty)
 
     def holds_exactly(self, values: Array) -> Array:
         """Which of the values the dtype holds without rounding."""
-        return np.asarray(widen(self.subject.precision.round(values)) == values)
+        return np.asarray(widen(self.dtype.round(values)) == values)
 
     @cached_property
     def n(self) -> int:
         """The length along the axis."""
-        x = self.args[0]
-        return int(x.shape[self.axis]) if isinstance(self.axis, int) else 1
+        return int(self.args[0].shape[self.axis]) if isinstance(self.axis, int) else 1
 
     @cached_property
     def eps(self) -> float:
         """The dtype's epsilon, widened by any declared approximation."""
-        return self.given.precision.eps + self.subject.limits.rtol + self.subject.limits.atol
+        return self.given.precision.eps + self.kernel.limits.rtol + self.kernel.limits.atol
 
     @cached_property
     def u(self) -> float:
@@ -127,90 +150,74 @@ class Trial:
 
     @property
     def underflow(self) -> float:
-        return self.given.precision.underflow + self.subject.limits.atol
+        return self.given.precision.underflow + self.kernel.limits.atol
 
     @property
     def allowed(self) -> Array:
         """How far each element of the result may be from the truth."""
-        return self.expected[0].allowed
+        first, limits = self._estimates[0], self.kernel.limits
+        needs_result = first.reach or limits.rtol or limits.atol
+        return (self.expected[0] if needs_result else next(iter(first.expected.values()))).allowed
 
     @cached_property
     def outcome(self) -> Outcome:
-        return self.subject.call(self.case.without_cotangents())
-
-    @cached_property
-    def backward(self) -> Outcome:
-        if not (self.subject.differentiate and self.case.cotangents):
-            raise Inapplicable
-        cotangents = map(self.subject.precision.round, self.cotangents)
-        return self.subject.differentiate(replace(self.case, arrays=(*self.case.args, *cotangents)))
-
-    @cached_property
-    def cotangents(self) -> tuple[Array, ...]:
-        pairs = zip(map(widen, self.case.cotangents), self.results, strict=False)
-        return tuple(g if g.shape == y.shape else np.resize(g, y.shape) for g, y in pairs)
+        return self.kernel.call(self.case.without_cotangents())
 
     @cached_property
     def results(self) -> tuple[Array, ...]:
-        return tuple(_frozen(values.astype(np.float64)) for values in self.outcome.results)
+        results = tuple(values.astype(np.float64) for values in self.outcome.results.values())
+        for values in results:
+            values.flags.writeable = False
+        return results
+
+    @cached_property
+    def with_cotangents(self) -> Case:
+        """The case, with each cotangent in the shape of its result."""
+        if not self.case.cotangents:
+            raise Inapplicable
+        pairs = zip(self.case.cotangents.items(), self.results, strict=False)
+        fitted = {name: np.resize(g, y.shape) for (name, g), y in pairs if g.shape != y.shape}
+        return self.case.with_arrays(fitted) if fitted else self.case
+
+    @cached_property
+    def cotangents(self) -> tuple[Array, ...]:
+        return tuple(map(widen, self.with_cotangents.cotangents.values()))
+
+    @cached_property
+    def backward(self) -> Outcome:
+        return self.kernel.differentiate(self.with_cotangents)
 
     @cached_property
     def gradients(self) -> tuple[Array, ...]:
-        return tuple(values.astype(np.float64) for values in self.backward.results)
+        return tuple(values.astype(np.float64) for values in self.backward.results.values())
 
-    @cached_property
-    def expected(self) -> tuple[Expected, ...]:
-        limits = self.subject.limits
-        values = self.subject.oracle.values(self.given, vars(self).get("results", ()))
-        if not (limits.rtol or limits.atol):
-            return values
-        return tuple(
-            _widened(each, limits.atol + limits.rtol * np.abs(each.exact)) for each in values
-        )
+    @property
+    def expected(self) -> list[Expected]:
+        return self._values[0]
 
-    @cached_property
-    def expected_gradients(self) -> tuple[Expected, ...]:
-        slack = _DERIVATIVE_SLACK * (self.subject.limits.rtol + self.subject.limits.atol)
-        gradients = self.subject.oracle.gradients(self.given, self.cotangents, self.gradients)
-        if not slack:
-            return gradients
-        return tuple(
-            _widened(each, slack * (np.abs(each.exact) + each.cancelled)) for each in gradients
-        )
-
-    @cached_property
+    @property
     def value_claims(self) -> list[Claim]:
-        many = len(self.results) > 1
-        return [
-            matching(got, expected, self.given.precision, f"result {i + 1}" if many else "result")
-            for i, (got, expected) in enumerate(zip(self.results, self.expected, strict=True))
-        ]
+        return self._values[1]
+
+    @property
+    def expected_gradients(self) -> list[Expected]:
+        return self._gradients[0]
+
+    @property
+    def gradient_claims(self) -> list[Claim]:
+        return self._gradients[1]
 
     @cached_property
-    def gradient_claims(self) -> list[Claim]:
-        names = [self.case.names[position] for position in self.case.form.differentiable]
-        claims = [
-            matching(got, expected, self.given.precision, f"gradient of {name}")
-            for got, expected, name in zip(
-                self.gradients, self.expected_gradients, names, strict=False
-            )
-        ]
-        if all(claims) or not self._cotangent_overflows():
-            return claims
-        return [
-            replace(each, allowed=np.where(np.isfinite(each.got), each.allowed, np.inf))
-            for each in claims
-        ]
+    def is_defined(self) -> bool:
+        try:
+            return bool(self.truth)
+        except Inapplicable:
+            return False
 
-    def _cotangent_overflows(self) -> bool:
-        """Whether a cotangent times an argument overflows, as it would in any backward pass."""
-        sizes = (
-            np.abs(values[np.abs(values) <= LARGEST]) for values in self.args if is_real(values)
-        )
-        argument = max(each.max(initial=0) for each in sizes)
-        return bool(
-            argument * max(np.abs(g).max() for g in self.cotangents) > self.given.precision.max
-        )
+    @cached_property
+    def truth(self) -> dict[str, Array]:
+        """The exact results by name. It does not call the function."""
+        return {name: each.exact for name, each in self._estimates[0].expected.items()}
 
     @cached_property
     def is_ordinary(self) -> bool:
@@ -220,49 +227,82 @@ class Trial:
     @property
     def is_nearly_shaped(self) -> bool:
         """Whether the result has the right shape but for axes of length 1."""
-        return self.results[0].squeeze().shape == self.expected[0].exact.squeeze().shape
+        return self.results[0].squeeze().shape == next(iter(self.truth.values())).squeeze().shape
 
-    def judge(self, laws: Iterable[Law]) -> tuple[list[Law], list[Violation]]:
-        """The laws that applied, and how any were broken."""
-        applied, violations, closed = [], [], set()
-        for law in laws if self.subject.oracle.accepts(self.given) else ():
-            if law.group in closed or (law.group == "identities" and not self.is_ordinary):
-                continue
-            try:
-                violation = law.apply(self, *self.args)
-            except Inapplicable:
-                continue
-            applied.append(law)
-            if violation:
-                violations.append(violation)
-                if law.gate and law.group == "values":
-                    break
-                if law.gate:
-                    closed.add(law.group)
-        return applied, violations
+    @cached_property
+    def _estimates(self) -> tuple[Estimate, Iterator[Estimate]]:
+        later = self.kernel.oracle.values(self.case)
+        return next(later), later
 
+    @cached_property
+    def _values(self) -> tuple[list[Expected], list[Claim]]:
+        limits = self.kernel.limits
+        if [each.shape for each in self.results] != [each.shape for each in self.truth.values()]:
+            raise Inapplicable
+        return self._settled(
+            *self._estimates,
+            dict(zip(self.truth, self.results, strict=True)),
+            "{}",
+            lambda each: limits.atol + limits.rtol * np.abs(each.exact),
+        )
 
-def matching(got: Array, expected: Expected, precision: Precision, of: str = "result") -> Claim:
-    """The claim that a result is within the bound, but for an overflow that cannot be helped."""
-    exact, allowed = expected.exact, expected.allowed
-    claim = close(got, exact, allowed, of)
-    if claim.holds:
-        return claim
-    near_overflow = np.isfinite(exact) & (np.abs(exact) + allowed > precision.max / 4)
-    saturated = (np.abs(exact) >= precision.max) & (got == np.sign(exact) * precision.max)
-    still_masked = (exact < -precision.max / 4) & (got <= -1e9)
-    excused = (near_overflow & ~np.isfinite(got)) | saturated | still_masked
-    return close(got, exact, np.where(excused, np.inf, allowed), of) if excused.any() else claim
+    @cached_property
+    def _gradients(self) -> tuple[list[Expected], list[Claim]]:
+        slack = _DERIVATIVE_SLACK * (self.kernel.limits.rtol + self.kernel.limits.atol)
+        got = dict(zip(self.backward.results, self.gradients, strict=True))
+        later = self.kernel.oracle.gradients(self.with_cotangents)
+        expected, claims = self._settled(
+            next(later),
+            later,
+            got,
+            "gradient of {}",
+            lambda each: slack * (np.abs(each.exact) + each.cancelled),
+        )
+        if not all(claims) and self._cotangent_overflows():
+            claims = [each.only(np.isfinite(each.got)) for each in claims]
+        return expected, claims
+
+    def _settled(
+        self,
+        estimate: Estimate,
+        later: Iterator[Estimate],
+        got: Mapping[str, Array],
+        label: str,
+        slack: Callable[[Expected], Array],
+    ) -> tuple[list[Expected], list[Claim]]:
+        """The first estimate that holds the results, or past which none could."""
+        while True:
+            expected = [estimate.expected[name] for name in got]
+            if self.kernel.limits.rtol or self.kernel.limits.atol:
+                expected = [_widened(each, slack(each)) for each in expected]
+            claims = [
+                each.claim(values, self.given.precision, label.format(name))
+                for each, (name, values) in zip(expected, got.items(), strict=True)
+            ]
+            is_open = self._may_come_right(claims, estimate)
+            if not is_open or (self.hasty and estimate.runs > _HASTY_RUNS):
+                self.runs += estimate.runs
+                self.is_final &= not is_open
+                return expected, claims
+            estimate = next(later)
+
+    def _may_come_right(self, claims: list[Claim], estimate: Estimate) -> bool:
+        if not estimate.reach or all(claims):
+            return False
+        # The first samples may show that an element is undefined. No later one makes up for a NaN.
+        share = max(each.only(np.isfinite(each.got)).share for each in claims)
+        return estimate.runs == 1 or 1 < share <= estimate.reach
+
+    def _cotangent_overflows(self) -> bool:
+        """Whether a cotangent times an argument overflows, as it would in any backward pass."""
+        sizes = (np.abs(each[np.abs(each) <= LARGEST]) for each in self.args if is_real(each))
+        argument = max(each.max(initial=0) for each in sizes)
+        return bool(
+            argument * max(np.abs(g).max() for g in self.cotangents) > self.given.precision.max
+        )
 
 
 def _widened(expected: Expected, slack: Array) -> Expected:
     return replace(
         expected, allowed=expected.allowed + np.where(np.isinf(expected.exact), 0, slack)
     )
-
-
-def _frozen(values: Array) -> Array:
-    """A read-only view, so that no law can change what the next one sees."""
-    view = values.view()
-    view.flags.writeable = False
-    return view

@@ -1,7 +1,7 @@
 """The laws of every op."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +11,8 @@ from mathcheck.properties.inputs.domains import Real
 from mathcheck.properties.inputs.regimes import LARGEST
 from mathcheck.properties.laws.law import Broken, Inapplicable, law
 from mathcheck.properties.laws.trial import Outcome, Trial
-from mathcheck.properties.precision import DTYPES, MARGIN, Array, Precision, is_real
+from mathcheck.properties.oracle import exact
+from mathcheck.properties.precision import DTYPES, MARGIN, Array, Precision, is_real, widen
 
 
 @law(group="values", gate=True)
@@ -23,30 +24,30 @@ def runs(f: Trial, *args: Array) -> bool:
 @law(group="values", gate=True)
 def has_right_shape(f: Trial, *args: Array) -> None:
     """The result has the shape that the op gives it."""
-    if len(f.results) != len(f.expected):
-        raise Broken(f"it returned {len(f.results)} results, expected {len(f.expected)}")
-    _same_shapes("result", f.results, [expected.exact for expected in f.expected])
+    if len(f.results) != len(f.truth):
+        raise Broken(f"it returned {len(f.results)} results, expected {len(f.truth)}")
+    _same_shapes("result", f.results, f.truth.values())
 
 
 @law(group="values")
 def keeps_precision(f: Trial, *args: Array) -> None:
     """The result's dtype is no narrower than the input's."""
-    for result, expected in zip(f.outcome.results, f.expected, strict=True):
+    for result, true in zip(f.outcome.results.values(), f.truth.values(), strict=True):
         name = result.dtype.name
         narrower = (
             Precision.of(name).eps > f.given.precision.eps
             if name in DTYPES
             else not is_real(result)
         )
-        if narrower and is_real(expected.exact):
-            raise Broken(f"result is {name} for {f.subject.precision.name} input")
+        if narrower and is_real(true):
+            raise Broken(f"result is {name} for {f.dtype.name} input")
 
 
 @law(group="values", every=0, note="dtype")
 def keeps_dtype(f: Trial, *args: Array) -> None:
     """The result's dtype is no wider than the input's."""
-    precision = f.subject.precision
-    for result in f.outcome.results:
+    precision = f.dtype
+    for result in f.outcome.results.values():
         if is_real(result) and result.itemsize > precision.dtype.itemsize:
             raise Broken(f"returns {result.dtype.name} for {precision.name} input")
 
@@ -60,19 +61,19 @@ def leaves_inputs_unchanged(f: Trial, *args: Array) -> None:
 @law(group="state", every=13, largest=20000)
 def leaves_results_unchanged(f: Trial, *args: Array) -> None:
     """A later call leaves an earlier result as it is."""
-    first = Trial(f.subject, f.case).called().outcome
-    _on_other_values(f).called()
-    if not all(map(_identical, first.reread(), first.results)):
+    first = f.of(f.case).called().outcome
+    _on_other_values(f, f.case.first).called()
+    if not all(map(_identical, first.reread().values(), first.results.values())):
         raise Broken("the next call overwrote the result")
 
 
 @law(group="state", every=8, largest=20000)
 def is_repeatable(f: Trial, *args: Array) -> Iterator[Claim]:
     """A result depends on the arguments alone."""
-    for position, name in enumerate(f.case.names[: len(args)]):
-        if _is_stale(f, position):
+    for name in f.case.args:
+        if _is_stale(f, name):
             raise Broken(f"the next call, with other values for {name}, gave the same result")
-    again = Trial(f.subject, f.case).called()
+    again = f.of(f.case).called()
     # Parallel sums may add in another order each time, so only the bound is asked for.
     for first, second, expected in zip(f.results, again.results, f.expected, strict=True):
         if not _identical(first, second) and not all(f.value_claims + again.value_claims):
@@ -94,7 +95,7 @@ def matches_reference(f: Trial, *args: Array) -> list[Claim]:
 @law(group="gradients", gate=True)
 def gradient_runs(f: Trial, *args: Array) -> None:
     """The backward pass gives gradients shaped like their arguments."""
-    _same_shapes("gradient", f.gradients, [args[i] for i in f.case.form.differentiable])
+    _same_shapes("gradient", f.gradients, map(f.case.args.__getitem__, f.backward.results))
 
 
 @law(group="gradients")
@@ -120,11 +121,11 @@ def gradient_matches_finite_differences(f: Trial, *args: Array) -> Iterator[Clai
     """Along a random direction, each gradient gives the slope of the true function."""
     if max(np.abs(values).max() for values in args) > 30 or not f.is_ordinary:
         raise Inapplicable  # Differences of large or masked values say little.
-    for position, claim in enumerate(f.gradient_claims):
-        x = args[position]
-        room = f.case.form.arguments[position].domain.room(x)
+    for name, claim in zip(f.backward.results, f.gradient_claims, strict=True):
+        x = widen(f.case.args[name])
+        room = f.case.form.named[name].domain.room(x)
         direction = np.random.default_rng(0).uniform(-1, 1, x.shape) * room
-        slope, error = _slope(f, position, direction)
+        slope, error = _slope(f, name, direction)
         within = np.sum(claim.allowed * np.abs(direction)) + error
         yield close(np.sum(claim.got * direction), slope, within, of=f"slope from the {claim.of}")
 
@@ -138,7 +139,7 @@ def survives_huge_inputs(f: Trial, x: Array, *rest: Array) -> None:
     def scaled(peak: float) -> Trial:
         return f.on(x / np.abs(x).max() * peak, *rest)
 
-    top = min(f.subject.precision.max, f.given.precision.max) / 2
+    top = min(f.dtype.max, f.given.precision.max) / 2
     peaks = sorted(peak for peak in (1e9, 4 * math.sqrt(top), top) if LARGEST < peak <= top)
     bad = next((peak for peak in peaks if _overflows(scaled(peak))), None)
     if bad is None or _overflows(scaled(LARGEST)):
@@ -147,7 +148,7 @@ def survives_huge_inputs(f: Trial, x: Array, *rest: Array) -> None:
     while bad > 1.05 * good:
         middle = math.sqrt(good) * math.sqrt(bad)
         good, bad = (good, middle) if _overflows(scaled(middle)) else (middle, bad)
-    raise Broken(f"overflows from |{f.case.names[0]}| ≈ {bad:.2g}", shown)
+    raise Broken(f"overflows from |{f.case.first}| ≈ {bad:.2g}", shown)
 
 
 @law(group="values", note="tail", largest=20000)
@@ -180,14 +181,14 @@ EVERY_FUNCTION = (
 EVERY_OP = (*EVERY_FUNCTION, gradient_matches_finite_differences, survives_huge_inputs)
 
 
-def _same_shapes(what: str, got: Sequence[Array], expected: Sequence[Array]) -> None:
+def _same_shapes(what: str, got: Sequence[Array], expected: Iterable[Array]) -> None:
     for values, model in zip(got, expected, strict=False):
         if values.shape != model.shape:
             raise Broken(f"{what} has shape {values.shape}, expected {model.shape}")
 
 
 def _nothing_changed(f: Trial, outcome: Outcome) -> None:
-    if f.subject.limits.in_place:
+    if f.kernel.limits.in_place:
         raise Inapplicable
     if outcome.changed:
         raise Broken(f"it overwrote {' and '.join(outcome.changed)}")
@@ -197,48 +198,44 @@ def _identical(first: Array, second: Array) -> bool:
     return first.shape == second.shape and first.tobytes() == second.tobytes()
 
 
-def _on_other_values(f: Trial, position: int = 0) -> Trial:
+def _on_other_values(f: Trial, name: str) -> Trial:
     """The trial with other valid values, of the same shape, for one argument."""
-    moved, domain = np.roll(f.args[position], 1), f.case.form.arguments[position].domain
+    moved, domain = np.roll(widen(f.case.args[name]), 1), f.case.form.named[name].domain
     if isinstance(domain, Real) and domain.holds_anything:
         moved = np.random.default_rng(0).standard_normal(moved.shape)
-    return f.on(*f.case.with_array(position, moved).args)
+    return f.on(*f.case.with_array(name, moved).wide)
 
 
-def _is_stale(f: Trial, position: int) -> bool:
+def _is_stale(f: Trial, name: str) -> bool:
     """Whether a right result comes back for other values too, on which a first call is right."""
-    other = _on_other_values(f, position).called()
+    other = _on_other_values(f, name).called()
     is_same = all(map(_identical, other.results, f.results))
-    if not (is_same and _is_right(f) and f.subject.oracle.accepts(other.given)) or all(
-        other.value_claims
-    ):
+    if not (is_same and _is_right(f) and other.is_defined) or all(other.value_claims):
         return False
     # A function that ignores or clips an argument is as wrong in a shape that it has not yet seen.
     longer = other.case
     for dim in longer.form.lengths:
         longer = longer.take(dim, np.arange(3 * longer.sizes[dim] + 2) % longer.sizes[dim])
-    return _is_right(f.on(*longer.args).called())
+    return _is_right(f.on(*longer.wide).called())
 
 
 def _is_right(f: Trial) -> bool:
-    return f.subject.oracle.accepts(f.given) and f.is_ordinary and all(f.value_claims)
+    return f.is_defined and f.is_ordinary and all(f.value_claims)
 
 
 def _where_not_finite(claims: Sequence[Claim]) -> Iterator[Claim]:
     for claim in claims:
         if not claim.holds:
-            yield replace(claim, allowed=np.where(np.isfinite(claim.got), np.inf, claim.allowed))
+            yield claim.only(~np.isfinite(claim.got))
 
 
-def _slope(f: Trial, position: int, direction: Array) -> tuple[float, float]:
+def _slope(f: Trial, name: str, direction: Array) -> tuple[float, float]:
     """The derivative of cotangent · reference along a direction, and a bound on its error."""
     from scipy.differentiate import derivative  # Slow to import, and needed only with gradients.
 
     def along(step: float) -> float:
-        args = list(f.args)
-        args[position] = args[position] + step * direction
-        (moved,) = f.subject.oracle.values(replace(f.given, args=tuple(args)))
-        return float(np.sum(f.cotangents[0] * moved.exact))
+        moved = f.case.with_arrays({name: widen(f.case.args[name]) + step * direction})
+        return float(np.sum(f.cotangents[0] * exact(f.kernel.oracle.values(moved))[0]))
 
     step = 1e-4
     found = derivative(

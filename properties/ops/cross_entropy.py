@@ -6,7 +6,8 @@ from mathcheck import reference
 from mathcheck.properties.bounds import Derived, Given, Terms
 from mathcheck.properties.causes import cross_entropy as causes
 from mathcheck.properties.inputs import domains
-from mathcheck.properties.inputs.signatures import Options, Rows, Slot, axes_from
+from mathcheck.properties.inputs.forms import Options
+from mathcheck.properties.inputs.signatures import Rows, Slot, axes_from
 from mathcheck.properties.laws import cross_entropy as laws
 from mathcheck.properties.laws.shared import never_negative
 from mathcheck.properties.laws.softmax import shift_invariant

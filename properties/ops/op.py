@@ -1,14 +1,14 @@
 """The record that says what "right" means for one op."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from mathcheck.properties.bounds import Oracle
 from mathcheck.properties.causes.evidence import Causes
 from mathcheck.properties.inputs.signatures import Signature
 from mathcheck.properties.laws.law import Law
 from mathcheck.properties.laws.universal import EVERY_OP
+from mathcheck.properties.oracle import Oracle
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,6 @@ class Op:
     options: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     aliases: tuple[str, ...] = ()
     common_laws: tuple[Law, ...] = EVERY_OP
-    definition: Callable[..., Any] | None = None
-    """The user's function that the record was made from, for an op outside the catalogue."""
 
     @property
     def laws(self) -> tuple[Law, ...]:

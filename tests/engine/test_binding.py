@@ -109,9 +109,7 @@ def test_nothing_checked_is_never_a_pass():
         check(single_only, "sigmoid", dtype="float64")
 
 
-@pytest.mark.parametrize(
-    "result", [None, "text", {"a": 1}, (np.ones(2), np.ones(2)), [[1], [1, 2]]]
-)
+@pytest.mark.parametrize("result", [None, "text", {"a": "b"}, (), np.ones(2, complex)])
 def test_what_is_no_array_of_numbers_is_a_failure(result):
     (failure,) = check(lambda x: result, "sigmoid").failures
     assert failure.law == "runs"

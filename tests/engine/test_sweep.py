@@ -37,7 +37,7 @@ def test_the_parts_of_float32_cover_every_pattern_once():
     assert [each.start for each in pieces] == [0, *(each.stop for each in pieces[:-1])]
     assert pieces[-1].stop == 2**32
     last = range(0xFF7F0000, 0xFF810000)  # The most negative finite values, and then NaNs.
-    assert sweep_part(bind_for_sweep(make_target(np.tanh, "tanh"), "float32"), last).values == 2**16
+    assert sweep_part(bind_for_sweep(make_target(np.tanh, "tanh", "float32")), last).values == 2**16
 
 
 @pytest.mark.parametrize(

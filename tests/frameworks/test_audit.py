@@ -6,19 +6,18 @@ from importlib.metadata import version
 import pytest
 
 from mathcheck import Limits, libraries
-from mathcheck.engine.binding import bind
+from mathcheck.engine.bind import bind
 from mathcheck.engine.target import Settings
 from mathcheck.engine.verdict import reach_verdict
 from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.laws.trial import Trial
-from mathcheck.properties.precision import Precision
 
 ENTRIES = {each.name: each for name in libraries.NEEDS for each in libraries.entries(name)}
 SEEN_IN = {"numpy": "2.4.", "scipy": "1.17.", "torch": "2.13.", "jax": "0.10."}
 
 
 def audit(name, dtype, **changes):
-    return reach_verdict(replace(ENTRIES[name].target(), **changes), dtype, Settings())
+    return reach_verdict(replace(ENTRIES[name].target(dtype), **changes), Settings())
 
 
 def skip_other_versions(name):
@@ -29,9 +28,9 @@ def skip_other_versions(name):
 
 @pytest.mark.parametrize("name", ENTRIES)
 def test_an_entry_is_the_op_that_it_claims_to_be(name):
-    binding = bind(replace(ENTRIES[name].target(), gradients=False), Precision.of("float32"))
-    form = binding.forms[0]
-    trial = Trial(binding.subject, Recipe(form, form.usual).build(Precision.of("float32")))
+    kernel = bind(replace(ENTRIES[name].target("float32"), gradients=False))
+    form = kernel.forms[0]
+    trial = Trial(kernel, Recipe(form, form.usual).build())
     assert all(claim.holds for claim in trial.value_claims)
 
 

@@ -8,13 +8,12 @@ import pytest
 
 from mathcheck import reference
 from mathcheck.arguments import make_target
-from mathcheck.engine.binding import bind
+from mathcheck.engine.bind import bind
 from mathcheck.engine.verdict import quiet
 from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.inputs.regimes import PLAIN, Regime
 from mathcheck.properties.laws.trial import Trial
 from mathcheck.properties.ops import OPS
-from mathcheck.properties.precision import Precision
 
 REGIMES = (PLAIN, Regime(offset=100), Regime(scale=15), Regime("ties"))
 OPTIONS = {"every_label_ignored": {"reduction": "mean", "ignore_index": -100}}
@@ -145,23 +144,19 @@ def judge(name, law, fn=None, grad=None, dtype="float64"):
     def sound(a, b=None, c=None, mask=None):
         return true(*(each for each in (a, b, c, mask) if each is not None))
 
-    target = make_target(sound, name, axis=keywords.get("axis"), options=options, grad=true_grad)
-    binding = bind(target, Precision.of(dtype))
+    axis = keywords.get("axis")
+    target = make_target(sound, name, dtype, axis=axis, options=options, grad=true_grad)
+    bound = bind(target)
     faulty = replace(
         target,
         fn=(lambda *args: fn(true, *args)) if fn else sound,
         grad=(lambda *args: grad(true_grad, *args)) if grad else true_grad,
     )
-    caller = replace(binding.subject.call.__self__, target=faulty)
-    subject = replace(binding.subject, call=caller.call, differentiate=caller.differentiate)
-    form = binding.forms[0]
-    cases = (
-        Recipe(form, form.usual, (each,), revealing=True).build(subject.precision, True)
-        for each in REGIMES
-    )
-    verdicts = [Trial(subject, case).judge([law]) for case in cases]
-    assert any(applied for applied, _ in verdicts), "the law never applied"
-    return [violation for _, violations in verdicts for violation in violations]
+    kernel, form = replace(bound, target=faulty), bound.forms[0]
+    cases = (Recipe(form, form.usual, (each,), revealing=True).build(True) for each in REGIMES)
+    trials = [Trial(kernel, case).judge([law]) for case in cases]
+    assert any(trial.applied for trial in trials), "the law never applied"
+    return any(trial.failures for trial in trials)
 
 
 def test_every_law_has_a_fault():

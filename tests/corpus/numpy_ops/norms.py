@@ -81,7 +81,14 @@ def layer_norm_bias_atomics_grad(x, weight, bias, cotangent):
     return dx.astype(x.dtype), dweight.astype(x.dtype), np.add.accumulate(as_rows(cotangent))[-1]
 
 
-@faulty("layer_norm", "bfloat16", axis=-1, grad=layer_norm_bias_atomics_grad, blind=True)
+@faulty(
+    "layer_norm",
+    "bfloat16",
+    axis=-1,
+    grad=layer_norm_bias_atomics_grad,
+    blind=True,
+    cause="long sum",
+)
 def layer_norm_bias_atomics(x, weight, bias):
     """Right forward pass; the gradient above is faulty."""
     return (_standardise(widen(x))[0] * widen(weight) + widen(bias)).astype(x.dtype)

@@ -1,6 +1,6 @@
-"""The adapter for NumPy, which the others extend."""
+"""What an adapter does. The defaults serve NumPy."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from mathcheck.errors import CannotCheck
 from mathcheck.frameworks.noise import Noise, NoisyArray
+from mathcheck.properties.inputs.forms import Form
 from mathcheck.properties.inputs.layouts import LAYOUTS
 from mathcheck.properties.precision import Array, Precision
 
@@ -18,7 +19,7 @@ class NoBackward(Exception):
     """The framework cannot differentiate this function."""
 
 
-class NumPy:
+class Framework:
     name = "numpy"
     layouts: Sequence[str] = tuple(LAYOUTS)
     """The memory layouts that its arrays can have."""
@@ -29,7 +30,7 @@ class NumPy:
         if device != "cpu":
             raise CannotCheck(f"NumPy has no device {device!r}.")
 
-    def prepare(self, fn: Function, precision: Precision) -> Function:
+    def prepare(self, fn: Function, dtype: str) -> Function:
         """The callable to use for inputs of one dtype."""
         return fn
 
@@ -37,7 +38,7 @@ class NumPy:
         """The function whose signature lists the parameters."""
         return fn
 
-    def session(self, precision: Precision) -> AbstractContextManager[object]:
+    def session(self, form: Form) -> AbstractContextManager[object]:
         """What must hold around every call."""
         return nullcontext()
 
@@ -53,9 +54,9 @@ class NumPy:
         return np.asarray(values)
 
     def vjp(
-        self, fn: Function, args: Sequence[Any], wrt: Sequence[int], cotangents: Sequence[Any]
-    ) -> Sequence[Any]:
-        """The gradients for the arguments at the positions `wrt`."""
+        self, fn: Function, args: Mapping[str, Any], wrt: Sequence[str], cotangents: Sequence[Any]
+    ) -> dict[str, Any]:
+        """The gradients for the arguments `wrt`. `fn(args)` returns a list of arrays."""
         raise NoBackward("give one as `grad`")
 
     def computing_in(self, precision: Precision) -> AbstractContextManager[object]:

@@ -1,0 +1,30 @@
+"""How much work is left. It is counted and not timed, so that a seed always gives one report."""
+
+from dataclasses import dataclass, field
+
+from mathcheck.properties.inputs.cases import Case
+
+_ELEMENTS = 3000
+"""Judging this many elements takes as long as the fixed cost of a small case, which is the unit."""
+
+_COMPILING = 80
+"""What compiling for a new shape costs."""
+
+
+@dataclass
+class Budget:
+    left: float
+    compiles: bool = False
+    """Whether the function is compiled for each new shape."""
+    _shapes: set[object] = field(default_factory=set)
+
+    def __bool__(self) -> bool:
+        return self.left > 0
+
+    def spend(self, case: Case, runs: int = 1) -> None:
+        """Pay for one call of the function, and for some runs of the oracle's formula."""
+        self.left -= (1 + case.size / _ELEMENTS) * (1 + runs) / 2
+        shape = tuple(values.shape for values in case.args.values())
+        if self.compiles and shape not in self._shapes:
+            self.left -= _COMPILING * bool(self._shapes)
+            self._shapes.add(shape)

@@ -1,0 +1,189 @@
+"""Arguments, and forms: the ways in which an op's arguments make up a call."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from numpy.random import Generator
+
+from mathcheck.properties import trees
+from mathcheck.properties.inputs.regimes import KEY_REGIMES, Regime
+from mathcheck.properties.precision import FLOAT64, Array, Precision
+
+Axis = int | tuple[int, ...] | None
+Options = Mapping[str, Any]
+Sizes = Mapping[str, int]
+
+Dims = tuple[str | int, ...]
+"""A shape, as names of dimensions and fixed sizes."""
+
+Role = Literal["input", "parameter", "state", "out"]
+
+EVERY_REGIME = len(KEY_REGIMES)
+
+
+def shape_of(dims: Dims, sizes: Sizes) -> tuple[int, ...]:
+    """The shape. A dimension with no name, `?`, gets some size: `Trial` fits a cotangent to it."""
+    return tuple(sizes.get(dim, 5) if isinstance(dim, str) else dim for dim in dims)
+
+
+@dataclass(frozen=True)
+class Draw:
+    """What a domain has to hand as it makes one argument.
+
+    A domain makes a matrix with one row for each sample, which is then folded into `shape`.
+    `earlier` holds the matrices of the arguments before it.
+    """
+
+    rng: Generator
+    regimes: Sequence[Regime]
+    variant: int
+    revealing: bool
+    shape: tuple[int, ...]
+    n: int
+    sizes: Sizes
+    precision: Precision
+    earlier: Sequence[Array]
+
+    @property
+    def rows(self) -> int:
+        return math.prod(self.shape) // self.n
+
+    def by_regime(self, make: Callable[[Regime, int], Array]) -> Array:
+        """A matrix whose rows take the regimes in turn, from `make(regime, rows)`."""
+        if len(self.regimes) == 1:
+            return make(self.regimes[0], self.rows)
+        values, step = np.empty((self.rows, self.n)), len(self.regimes)
+        for first, regime in enumerate(self.regimes[: self.rows]):
+            values[first::step] = make(regime, len(values[first::step]))
+        return values
+
+    def values(self) -> Array:
+        return self.by_regime(lambda regime, rows: regime.rows(self.rng, rows, self.n))
+
+
+class Domain:
+    """The values that an argument may take."""
+
+    dtype: str | None = None
+    """The dtype that they need, if it is not the one under test."""
+
+    def make(self, draw: Draw) -> Array:
+        raise NotImplementedError
+
+    def mend(self, values: Array, axis: int) -> Array:
+        """The nearest valid values, after a change."""
+        return values
+
+    def follow(self, values: Array, dim: str, kept: Array) -> Array:
+        """The values after a dimension was cut down to the indices `kept`."""
+        return values
+
+    def room(self, values: Array) -> Array | float:
+        """How far each value can move and stay valid."""
+        return 1.0
+
+    def counted(self, values: Array) -> Array | bool:
+        """Which samples count towards a loss."""
+        return True
+
+
+@dataclass(frozen=True)
+class Argument:
+    """One array of a call. Its samples run along `axis`, or along whichever suits a recipe."""
+
+    name: str
+    domain: Domain
+    dims: Dims
+    axis: int | None = None
+    differentiable: bool = True
+    dtype: str | None = None
+    """By default its domain's, or else the one under test."""
+    role: Role = "input"
+
+
+class Ref(str):
+    """Stands in a call for the array of this name."""
+
+
+@dataclass(frozen=True)
+class Stress:
+    """Dimensions to set to each of `lengths` in turn, and how many regimes to cross each with."""
+
+    dims: tuple[str, ...]
+    lengths: tuple[int, ...]
+    regimes: int
+    variants: int = 1
+    """With how many of the lesser choices, such as the kind of mask, to repeat each."""
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    """One way to call an op: for most ops, a rank and an axis."""
+
+    arguments: tuple[Argument, ...]
+    outputs: tuple[Dims, ...] = ()
+    axis: Axis = None
+    options: Options = field(default_factory=dict)
+    usual: Sizes = field(default_factory=dict)
+    """A small size for each dimension."""
+    round: Sizes = field(default_factory=dict)
+    """A power of two for each."""
+    lengths: tuple[str, ...] = ()
+    """The dimensions that a declared limit means."""
+    apart: tuple[str, ...] = ()
+    """The dimensions along which samples are independent."""
+    stresses: tuple[Stress, ...] = ()
+    flat: bool = False
+    """It has no axis, so a limit on its length is one on the whole array."""
+    dtype: Precision = FLOAT64
+    """The dtype under test."""
+    precision: Precision = FLOAT64
+    """The accuracy that results are held to."""
+    positional: tuple[Any, ...] = ()
+    keywords: Mapping[str, Any] = field(default_factory=dict)
+    """With `positional`, what the function is passed. A `Ref` stands for each array."""
+
+    @property
+    def rank(self) -> int:
+        return len(self.arguments[0].dims)
+
+    @property
+    def batch(self) -> str | None:
+        """The dimension along which each sample can hold another regime."""
+        return self.apart[0] if self.apart else None
+
+    @cached_property
+    def cotangents(self) -> tuple[Argument, ...]:
+        """One for each output."""
+        stem = "cotangent" + "_" * any(each.name == "cotangent" for each in self.arguments)
+        return tuple(
+            Argument(f"{stem}{i + 1}" if i else stem, Domain(), dims)
+            for i, dims in enumerate(self.outputs)
+        )
+
+    @cached_property
+    def named(self) -> dict[str, Argument]:
+        """The arguments, and then the cotangents."""
+        return {each.name: each for each in (*self.arguments, *self.cotangents)}
+
+    @cached_property
+    def differentiable(self) -> list[str]:
+        """The arguments that have a gradient."""
+        return [each.name for each in self.arguments if each.differentiable]
+
+    def dtype_of(self, argument: Argument) -> str:
+        return argument.dtype or argument.domain.dtype or self.dtype.name
+
+    def elements(self, sizes: Sizes) -> int:
+        """The size of the largest argument."""
+        return max(math.prod(shape_of(argument.dims, sizes)) for argument in self.arguments)
+
+    def call(self, fn: Callable[..., Any], arrays: Mapping[str, Any]) -> Any:
+        def fill(path: str, leaf: Any) -> Any:
+            return arrays[leaf] if isinstance(leaf, Ref) else leaf
+
+        return fn(*trees.mapped(fill, self.positional), **trees.mapped(fill, self.keywords))

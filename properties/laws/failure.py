@@ -1,0 +1,56 @@
+"""The one record of a broken law. The engine fills it in as it learns more."""
+
+import math
+from dataclasses import dataclass, field
+
+from mathcheck.properties.claims import Miss
+from mathcheck.properties.inputs.cases import Case
+from mathcheck.properties.precision import Array
+
+_CLEARLY = 8
+"""This many allowances off, nobody takes an error for rounding."""
+
+_VISIBLE = 1e-3
+"""An error of this size shows in the digits that a report prints."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A broken law, the input that shows it, and what is known of the cause."""
+
+    law: str
+    statement: str
+    group: str
+    case: Case = field(repr=False)
+    detail: str
+    """What was wrong, in a line: got against expected and allowed, or the exception."""
+    miss: Miss | None = None
+    share: float = math.inf
+    """The error over the allowance."""
+    boundary: str | None = None
+    cause: str | None = None
+    fix: str | None = None
+    reproducer: str = field(default="", repr=False)
+
+    @property
+    def inputs(self) -> tuple[Array, ...]:
+        """The arguments as NumPy arrays, in the memory layout that fails."""
+        return tuple(map(self.case.laid_out, self.case.args))
+
+    @property
+    def cotangent(self) -> Array | None:
+        """The cotangent, if a gradient is wrong."""
+        return next(map(self.case.laid_out, self.case.cotangents), None)
+
+    @property
+    def axis(self) -> int | None:
+        return self.case.form.axis if isinstance(self.case.form.axis, int) else None
+
+    @property
+    def clarity(self) -> float:
+        """How well it shows the fault: far outside the bound, and best of all plain to the eye."""
+        if self.share < _CLEARLY:
+            return self.share
+        miss = self.miss
+        faint = miss and abs(miss.got - miss.expected) < _VISIBLE * max(1, abs(miss.expected))
+        return _CLEARLY + (not faint)
