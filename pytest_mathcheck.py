@@ -7,7 +7,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("mathcheck", "checks made by mathcheck.parametrize_with_checks")
     group.addoption("--mathcheck-seed", type=int, metavar="N", help="the seed of every search")
     group.addoption(
-        "--mathcheck-effort", type=int, metavar="N", help="run N times the usual search"
+        "--mathcheck-effort", type=float, metavar="N", help="run N times the usual search"
     )
 
 

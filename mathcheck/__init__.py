@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from mathcheck.engine.results import Verdict as Verdict
     from mathcheck.errors import CannotCheck as CannotCheck
     from mathcheck.loading import load as load
+    from mathcheck.marks import fixed as fixed
+    from mathcheck.marks import out as out
     from mathcheck.matching import assert_matches as assert_matches
     from mathcheck.properties.claims import at_least as at_least
     from mathcheck.properties.claims import at_most as at_most
@@ -35,6 +37,7 @@ _HOMES = {
     "reports.report": ("Report",),
     "errors": ("CannotCheck",),
     "loading": ("load",),
+    "marks": ("fixed", "out"),
     "matching": ("assert_matches",),
     "properties.claims": ("at_least", "at_most", "close"),
     "properties.inputs.limits": ("Limits",),

@@ -1,27 +1,28 @@
 """The functions that users call."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
 from mathcheck import frameworks
-from mathcheck.arguments import make_settings, make_target
+from mathcheck.arguments import dtypes_to_check, make_settings, make_target
 from mathcheck.engine.sweep import Sweep, bind_for_sweep, parts, sweep_part, total
 from mathcheck.engine.target import Function
 from mathcheck.engine.verdict import judge_input, reach_verdict
 from mathcheck.errors import CannotCheck
-from mathcheck.names import dtype_named, dtypes_named
+from mathcheck.marks import unmarked
+from mathcheck.names import dtype_named
 from mathcheck.properties.inputs.forms import Axis
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.laws.law import Law
-from mathcheck.properties.precision import is_real
+from mathcheck.properties.precision import first_dtype
 from mathcheck.reports.report import UNANSWERED_HINT, Report
 
 
 def check(
     fn: Function,
     op: str | Function,
-    dtype: Any = "float32",
+    dtype: Any = None,
     axis: Axis = None,
     options: Mapping[str, Any] | None = None,
     grad: Function | None = None,
@@ -32,16 +33,16 @@ def check(
     limits: Limits | None = None,
     gradients: bool = True,
     device: str = "cpu",
-    effort: int = 1,
+    effort: float = 1,
     strict: bool = False,
-    inputs: Sequence[Any] | None = None,
+    inputs: Any = None,
 ) -> Report:
     """Check a function against the laws of an op, and return the report.
 
     Args:
         fn: The function: of NumPy arrays, or PyTorch or JAX tensors.
         op: The op's name, or a definition whose arguments `inputs` describes.
-        dtype: The dtype of the arguments, or several.
+        dtype: The dtype of the arguments, or several. By default float32, or that of the examples.
         axis: The axis to pass if `fn` has an `axis` or `dim` parameter, or else the one built in.
             By default every axis is checked, or the one built in is found.
         options: What is built into `fn`, such as `{"eps": 1e-6}`. They are not passed to it.
@@ -52,11 +53,11 @@ def check(
         limits: What the function does not promise.
         gradients: Whether to check gradients.
         device: Where to put the tensors, such as `"cuda"`.
-        effort: How many times the usual search to run.
-        strict: Whether overflow past 1e4 and lost accuracy in a tail are failures.
+        effort: How many times the usual search to run, from 0.01 to 1,000.
+        strict: Whether overflow past 1e4, lost accuracy in a tail and a dropped NaN are failures.
 
     Raises:
-        CannotCheck: If an argument is bad, or the function refuses every input.
+        CannotCheck: If an argument is bad, or a dtype could not be checked.
 
     >>> import numpy as np
     >>> check(np.tanh, "tanh").ok
@@ -74,11 +75,13 @@ def check(
         laws=laws,
         limits=limits,
     )
-    targets = [described(fn, op, each) for each in dtypes_named(dtype)]
     settings = make_settings(seed, effort, strict)
+    targets = [described(fn, op, each, settings) for each in dtypes_to_check(dtype, op, inputs)]
     report = Report(tuple(reach_verdict(target, settings) for target in targets), seed)
-    if report.unanswered:
-        reasons = "; ".join(report.notes)
+    if report.unanswered and not report.failures:
+        reasons = "; ".join(
+            f"not checked: {what}" for each in report.unanswered for what in each.unchecked
+        )
         raise CannotCheck(f"Could not check {targets[0].name}; {reasons}. {UNANSWERED_HINT}")
     return report
 
@@ -86,8 +89,8 @@ def check(
 def compare(
     fn: Function,
     definition: Function,
-    inputs: Sequence[Any],
-    dtype: Any = "float32",
+    inputs: Any,
+    dtype: Any = None,
     framework: str | None = None,
     gradients: bool = True,
     **settings: Any,
@@ -95,13 +98,14 @@ def compare(
     """Check a function against your own plain definition, with a bound derived from that.
 
     `inputs` gives each argument's shape (`"rows n"`), its shape and domain (`"n: positive"`), or
-    an example array. The other arguments are those of `check`.
+    an example array, in a list or a dict. Or it is a function that builds the arguments, or a
+    Hypothesis strategy. The other arguments are those of `check`.
 
     >>> import numpy as np
     >>> compare(lambda a, b: np.hypot(a, b), lambda a, b: np.sqrt(a * a + b * b), ["n", "n"]).ok
     True
     """
-    if not callable(definition):
+    if not callable(unmarked(definition)):
         raise CannotCheck(f"definition must be a function, not {definition!r}.")
     return check(
         fn, definition, dtype, framework=framework, gradients=gradients, inputs=inputs, **settings
@@ -133,24 +137,33 @@ def replay(
     op: str | Function,
     *args: Any,
     cotangent: Any = None,
+    parameters: Mapping[str, Any] | None = None,
+    dtype: Any = None,
     strict: bool = False,
     **settings: Any,
 ) -> Report:
     """Apply every law to one input, raising AssertionError if one is broken.
 
     A failure's reproducer calls this. The dtype and memory layout are the arrays' own, and the
-    other arguments are those of `check`.
+    other arguments are those of `check`. With no `args`, the examples in `inputs` are the input.
+    `parameters` replaces those of a module.
     """
     __tracebackhide__ = True
     cotangents = (
         () if cotangent is None else cotangent if isinstance(cotangent, tuple) else (cotangent,)
     )
-    arrays = [frameworks.as_numpy(each) for each in (*args, *cotangents)]
-    dtype = next((values.dtype for values in arrays if is_real(values)), None)
-    if dtype is None:
+    arrays, inputs = [frameworks.as_numpy(each) for each in args], settings.get("inputs")
+    if not (dtype or first_dtype(arrays) or (inputs is not None and not args)):
         raise CannotCheck("replay needs the input arrays, in a floating-point dtype.")
-    target = make_target(fn, op, dtype_named(dtype), **settings)
-    return _passed(Report((judge_input(target, make_settings(strict=strict), arrays),)))
+    (dtype,) = dtypes_to_check(dtype or first_dtype(arrays), op, inputs)
+    verdict = judge_input(
+        make_target(fn, op, dtype, **settings),
+        make_settings(strict=strict),
+        arrays,
+        [frameworks.as_numpy(each) for each in cotangents],
+        {name: frameworks.as_numpy(each) for name, each in (parameters or {}).items()},
+    )
+    return _passed(Report((verdict,)))
 
 
 def _passed(report: Report) -> Report:

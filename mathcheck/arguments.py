@@ -1,39 +1,55 @@
 """Checks what a user passes to the interface, and makes the engine's records from it."""
 
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mathcheck.definitions.study import op_from_definition
+from mathcheck.definitions.study import dtype_for, op_from_definition
 from mathcheck.engine.target import Function, Settings, Target, name_of
 from mathcheck.errors import CannotCheck, describe, unknown
-from mathcheck.names import dtype_named, op_named
+from mathcheck.frameworks.state import isolated
+from mathcheck.marks import unmarked
+from mathcheck.names import dtype_named, dtypes_named, op_named
 from mathcheck.properties.inputs.forms import Axis
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.laws.law import Law
 from mathcheck.properties.ops import Op
+from mathcheck.properties.precision import REALS
 
-MOST_EFFORT = 1000
+LEAST_EFFORT, MOST_EFFORT = 0.01, 1000
 
 
-def make_settings(seed: int = 0, effort: int = 1, strict: bool = False) -> Settings:
+def make_settings(seed: int = 0, effort: float = 1, strict: bool = False) -> Settings:
     if not (isinstance(seed, int | np.integer) and seed >= 0):
         raise CannotCheck(f"seed must be a whole number, 0 or more, not {seed!r}.")
-    if not (isinstance(effort, int) and 1 <= effort <= MOST_EFFORT):
-        raise CannotCheck(f"effort must be a whole number from 1 to {MOST_EFFORT}, not {effort!r}.")
-    return Settings(int(seed), effort, frozenset({"overflow", "tail"} if strict else ()))
+    if not (isinstance(effort, int | float) and LEAST_EFFORT <= effort <= MOST_EFFORT):
+        raise CannotCheck(
+            f"effort must be a number from {LEAST_EFFORT} to {MOST_EFFORT}, not {effort!r}."
+        )
+    effort = int(effort) if effort == int(effort) else effort
+    return Settings(int(seed), effort, frozenset({"overflow", "tail", "nan"} if strict else ()))
 
 
+@isolated()
+def dtypes_to_check(dtype: Any, op: Any, inputs: Any) -> list[str]:
+    """Those that were asked for. With none, that of the inputs, or else float32."""
+    if dtype is not None:
+        return dtypes_named(dtype)
+    return ["float32" if isinstance(op, str) else dtype_for(_instance(op), inputs)]
+
+
+@isolated()
 def make_target(
     fn: Function,
     op: str | Function,
     dtype: str,
+    settings: Settings = Settings(),  # noqa: B008
     *,
-    inputs: Sequence[Any] | None = None,
+    inputs: Any = None,
     axis: Axis = None,
     options: Mapping[str, Any] | None = None,
     grad: Function | None = None,
@@ -45,20 +61,20 @@ def make_target(
 ) -> Target:
     laws = list(laws) if isinstance(laws, Iterable) else [laws]
     for name, function in [("fn", fn), *[("grad", grad)] * (grad is not None)]:
-        if not callable(function):
+        if not callable(unmarked(function)):
             raise CannotCheck(f"{name} must be a function, not {function!r}.")
     if not all(isinstance(each, Law) or callable(each) for each in laws):
         raise CannotCheck("laws must be functions of f and the op's arguments.")
     if isinstance(op, str) and inputs is not None:
         raise CannotCheck(f"inputs describes a definition's arguments; {op} has its own.")
-    record = (
-        op_named(op)
-        if isinstance(op, str)
-        else op_from_definition(_instance(op), inputs, framework)
-    )
-    limits = limits or Limits()
+    said = {"fn": fn, "op": op, "inputs": inputs}
+    fn, limits = _instance(fn), _named_dtypes(limits or Limits())
+    if isinstance(op, str):
+        record = op_named(op)
+    else:
+        record = op_from_definition(fn, _instance(op), inputs, dtype, limits, framework, settings)
     return Target(
-        _instance(fn),
+        unmarked(fn),
         record,
         name_of(fn),
         dtype,
@@ -68,9 +84,11 @@ def make_target(
         gradients,
         framework,
         device,
-        tuple(each if isinstance(each, Law) else Law(each) for each in laws),
+        tuple(
+            replace(each if isinstance(each, Law) else Law(each), is_users=True) for each in laws
+        ),
         _valid_limits(record, limits, options or {}),
-        {"op": op, "inputs": record.signature if inputs else None},
+        said,
     )
 
 
@@ -116,8 +134,6 @@ def valid_options(op: Op, options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _valid_limits(op: Op, limits: Limits, options: Mapping[str, Any]) -> Limits:
-    if not isinstance(limits, Limits):
-        raise CannotCheck(f"limits must be a mathcheck.Limits, not {limits!r}.")
     signature = op.signature
     form = signature.form(
         max(signature.ranks), None, len(signature.names), {**op.defaults, **options}
@@ -128,4 +144,17 @@ def _valid_limits(op: Op, limits: Limits, options: Mapping[str, Any]) -> Limits:
         limits.fit(form, form.usual)
     except ValueError as error:
         raise CannotCheck(f"Bad limits: {error}.") from error
-    return replace(limits, returns=dtype_named(limits.returns)) if limits.returns else limits
+    return limits
+
+
+def _named_dtypes(limits: Limits) -> Limits:
+    if not isinstance(limits, Limits):
+        raise CannotCheck(f"limits must be a mathcheck.Limits, not {limits!r}.")
+    returns = limits.returns and dtype_named(limits.returns, any_kind=True)
+    is_tf32 = str(limits.operands).lower() in ("tf32", "tensorfloat32")
+    operands = (
+        "tf32" if is_tf32 else limits.operands and dtype_named(limits.operands, any_kind=True)
+    )
+    if operands not in (None, "tf32", *REALS):
+        raise CannotCheck(f'operands must be "tf32" or a floating-point dtype, not {operands!r}.')
+    return replace(limits, returns=returns, operands=operands)

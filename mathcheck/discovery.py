@@ -2,17 +2,19 @@
 
 import ast
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from mathcheck import reference
-from mathcheck.arguments import make_target
-from mathcheck.engine.target import Function, Target
+from mathcheck.arguments import dtypes_to_check, make_target
+from mathcheck.engine.target import Function, Settings, Target
 from mathcheck.errors import CannotCheck
 from mathcheck.loading import absolute, is_file, load, split
+from mathcheck.marks import unmarked
 from mathcheck.names import op_named_in
+from mathcheck.properties.laws.accuracy import ACCURACY, GRADIENT_ACCURACY
 from mathcheck.properties.laws.universal import gradient_matches_reference, matches_reference
 from mathcheck.runner.workers import watched
 
@@ -27,23 +29,39 @@ class Named:
     grad: str | None = None
     laws: tuple[str, ...] = ()
     keywords: Mapping[str, Any] = field(default_factory=dict)
+    settings: Settings = field(default_factory=Settings)
+    inputs: str | None = None
+    """What builds or lists the arguments, if `keywords` does not describe them."""
+
+    def all_keywords(self) -> dict[str, Any]:
+        return {**self.keywords, "inputs": load(self.inputs)} if self.inputs else {**self.keywords}
 
     def __call__(self, dtype: str) -> Target:
         target = make_target(
             _function(self.fn),
             _function(self.op) if self.is_definition else self.op,
             dtype,
+            self.settings,
             grad=_function(self.grad) if self.grad else None,
             laws=[load(spec) for spec in self.laws],
-            **self.keywords,
+            **self.all_keywords(),
         )
-        specs = {"fn": self.fn, "grad": self.grad, "definition": self.is_definition and self.op}
+        specs = {
+            "fn": self.fn,
+            "grad": self.grad,
+            "definition": self.is_definition and self.op,
+            "inputs": self.inputs,
+        }
         return replace(target, specs={role: absolute(spec) for role, spec in specs.items() if spec})
 
 
-def validate(named: Named, dtype: str) -> None:
+def validate(named: Named, asked: Sequence[str]) -> list[str]:
+    """The dtypes to check, once the target is known to load."""
     with watched():
-        named(dtype)
+        op = _function(named.op) if named.is_definition else named.op
+        dtypes = dtypes_to_check(asked or None, op, named.all_keywords().get("inputs"))
+        named(dtypes[0])
+    return dtypes
 
 
 def exists(spec: str) -> None:
@@ -82,11 +100,8 @@ def reference_target(op: str, options: Mapping[str, Any], dtype: str) -> Target:
     target = make_target(
         functools.partial(getattr(reference, op), **options), op, dtype, options=options, grad=grad
     )
-    laws = tuple(
-        law
-        for law in target.op.common_laws
-        if law not in (matches_reference, gradient_matches_reference)
-    )
+    comparing = (matches_reference, gradient_matches_reference, *ACCURACY, *GRADIENT_ACCURACY)
+    laws = tuple(law for law in target.op.common_laws if law not in comparing)
     return replace(target, op=replace(target.op, common_laws=laws))
 
 
@@ -103,6 +118,6 @@ def op_of(spec: str) -> str:
 
 def _function(spec: str) -> Function:
     found: Function = load(spec)
-    if not callable(found):
+    if not callable(unmarked(found)):
         raise CannotCheck(f"{spec} is no function. Name one as file.py:name or module:name.")
     return found

@@ -1,7 +1,7 @@
 """The one error of mathcheck's own, and the wording of other errors."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 _Error = TypeVar("_Error", bound=Exception)
@@ -42,3 +42,9 @@ def most_telling(errors: Iterable[_Error]) -> _Error:
         )
 
     return min(errors, key=is_about_the_guess)
+
+
+def listed(names: Sequence[str], most: int = 4) -> str:
+    """The first few names, and how many more there are."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

@@ -43,7 +43,7 @@ def assert_matches(got: Any, op: str, *args: Any, **options: Any) -> None:
         Case.of(replace(form, precision=precision), [*arrays, result])
     ):
         expected = _expected(record, part, case)
-        claim = expected.claim(as_array("got", part), precision)
+        claim = expected.claim(as_array("got", part), precision.dtype, case.without_cotangents())
         judged |= bool(np.isfinite(expected.allowed).any())
         if not claim.holds:
             miss = claim.worst()

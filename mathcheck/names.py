@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from mathcheck.errors import unknown
+from mathcheck.errors import CannotCheck, unknown
 from mathcheck.properties.ops import OPS, Op
-from mathcheck.properties.precision import DTYPES
+from mathcheck.properties.precision import DTYPES, FLOAT8
 
 
 def _letters(name: str) -> str:
@@ -27,6 +27,13 @@ _DTYPES = {
     "half": "float16",
     "single": "float32",
     "double": "float64",
+}
+_STORED = {
+    **{name: name for name in (*FLOAT8, "bool")},
+    **{f"{sign}int{bits}": f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "u")},
+    **{name.removeprefix("float8_"): name for name in FLOAT8},
+    "e4m3": "float8_e4m3fn",
+    "long": "int64",
 }
 
 
@@ -61,13 +68,26 @@ def mentions_an_op(function: str) -> bool:
     return any(_letters(op) in _letters(function) for op in OPS)
 
 
-def dtype_named(dtype: Any) -> str:
-    """`float16` for `"fp16"`, `np.float16`, `torch.float16` or `"torch.half"`, say."""
+def dtype_named(dtype: Any, any_kind: bool = False) -> str:
+    """`float16` for `"fp16"`, `np.float16`, `torch.float16` or `"torch.half"`, say.
+
+    With `any_kind`, it may be one that nothing is computed in: float8, an integer or bool.
+    """
     name = np.dtype(dtype).name if isinstance(dtype, type) else str(dtype)
-    known = _DTYPES.get(name.strip().lower().rpartition(".")[2])
-    if known is None:
-        raise unknown("dtype", name, DTYPES)
-    return known
+    known = _STORED | _DTYPES if any_kind else _DTYPES
+    if _bare(name) not in known:
+        hint = " Give it to an argument, or declare it as Limits(returns=...)."
+        error = unknown("dtype", name, dict.fromkeys(known.values()))
+        raise CannotCheck(f"{error}{hint}") if is_dtype_name(name) else error
+    return known[_bare(name)]
+
+
+def is_dtype_name(name: str) -> bool:
+    return _bare(name) in _STORED | _DTYPES
+
+
+def _bare(name: str) -> str:
+    return name.strip().lower().rpartition(".")[2]
 
 
 def dtypes_named(dtypes: Any) -> list[str]:

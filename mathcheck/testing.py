@@ -8,10 +8,11 @@ from typing import Any
 import pytest
 
 from mathcheck.api import check
+from mathcheck.arguments import dtypes_to_check
 from mathcheck.engine.results import Verdict
 from mathcheck.engine.target import Function, name_of
 from mathcheck.errors import CannotCheck, unknown
-from mathcheck.names import dtypes_named, op_named
+from mathcheck.names import op_named
 from mathcheck.properties.laws.law import GROUPS, Law
 from mathcheck.properties.laws.universal import EVERY_FUNCTION
 from mathcheck.reports.report import Report
@@ -90,7 +91,7 @@ def _parameters(
         )
     for group in set(known) - set(groups):
         raise unknown("group of laws", group, groups)
-    for dtype in dtypes_named(settings.pop("dtype", "float32")):
+    for dtype in dtypes_to_check(settings.pop("dtype", None), op, settings.get("inputs")):
         search = _Search(fn, op, {**settings, "dtype": dtype})
         name = "-".join(dict.fromkeys([name_of(fn), record.name if record else name_of(op), dtype]))
         for group in groups:

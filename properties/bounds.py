@@ -6,7 +6,7 @@ Each op gives `moved` and `cancelled` in closed form. This module does the rest.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,8 +15,16 @@ import numpy as np
 from mathcheck import reference
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.forms import Axis, Options
-from mathcheck.properties.oracle import Estimate, Expected
-from mathcheck.properties.precision import MARGIN, Array, Precision, widen
+from mathcheck.properties.oracle import Baseline, Estimate, Expected
+from mathcheck.properties.precision import (
+    FIRST_ORDER,
+    MARGIN,
+    ROUNDING,
+    Array,
+    Precision,
+    is_real,
+    widen,
+)
 
 
 @dataclass(frozen=True)
@@ -33,7 +41,7 @@ class Given:
     @classmethod
     def of(cls, case: Case) -> "Given":
         form, kept = case.form, True
-        for argument, values in zip(form.arguments, case.wide, strict=True):
+        for argument, values in zip(form.arguments, case.wide, strict=False):
             kept = kept & argument.domain.counted(values)  # type: ignore[assignment]
         return cls(case.wide, form.axis, form.options, form.precision, kept)
 
@@ -66,11 +74,14 @@ class Terms:
 
     `moved` is how far the exact answer moves when the inputs move by a rounding. `cancelled` is
     the largest term that the accepted formula cancels. `u` replaces the precision's own.
+    `rounded` is the size of any step of the plain formula whose rounding far outweighs the
+    result's.
     """
 
     moved: Array | float = 0.0
     cancelled: Array | float = 0.0
     u: float | None = None
+    rounded: Array | float = 0.0
 
 
 def no_terms(given: Given, *arrays: Array) -> Terms:
@@ -90,8 +101,12 @@ class Derived:
     bound: Callable[..., Terms] = no_terms
     gradient_bound: Callable[..., Terms | tuple[Terms, ...]] = no_terms
     along_axis: bool = True
-    differentiates = True
+    has_products: bool = False
+    """Whether it multiplies matrices."""
     caveats = ()
+
+    def why_no_gradients(self, given: bool) -> None:
+        return None
 
     def keywords(self, given: Given) -> dict[str, Any]:
         return {**given.options, "axis": given.axis} if self.along_axis else dict(given.options)
@@ -116,18 +131,56 @@ class Derived:
         return Expected(self.exact(given), allowed + given.precision.underflow, cancelled)
 
     def gradients(self, case: Case) -> Iterator[Estimate]:
-        given, (cotangent,) = self._counted(Given.of(case)), map(widen, case.cotangents.values())
-        name, keywords = self.function.__name__, self.keywords(given)
-        exact = reference.vjp(name, *given.args, cotangent=cotangent, **keywords)
+        given, (cotangent,) = Given.of(case), map(widen, case.cotangents.values())
         # What underflows before the cotangent multiplies it is lost that many times over.
         underflow = given.precision.underflow * max(1, float(np.abs(cotangent).max(initial=0)))
-        precision = replace(given.precision, underflow=underflow)
+        precision = replace(self._counted(given).precision, underflow=underflow)
+        exact, terms = self._vjp(case), self._gradient_terms(case)
+        yield Estimate({name: _expected(precision, exact[name], terms[name]) for name in terms})
+
+    def baselines(self, case: Case, exact: Mapping[str, Array], jumps: bool) -> dict[str, Baseline]:
+        """What a rounding of each input does to the true formula, drawn far smaller and scaled
+        up."""
+        rng, precision = np.random.default_rng(0), case.form.precision
+        operands = precision.operands * self.has_products
+        shaken = case.with_arrays(
+            {
+                name: widen(x) + FIRST_ORDER * rng.uniform(-1, 1, x.shape) * _room(case, name)
+                for name, x in case.arrays.items()
+                if is_real(x)
+            }
+        )
+        moved = self._vjp(shaken) if case.cotangents else {"result": self.exact(Given.of(shaken))}
+        terms, given = self._gradient_terms(case) if case.cotangents else {}, Given.of(case)
+        if not (
+            case.cotangents or self.along_axis or self.has_products or given.reduction != "none"
+        ):
+            # An elementwise formula, such as ½·x·(1 + erf), rounds the term that it cancels.
+            cancelled = self.bound(given, exact["result"], *given.args).cancelled
+            terms = {"result": Terms(rounded=cancelled / 2)}
+        size, baselines = ROUNDING * precision.eps + operands, {}
+        for name, true in exact.items():
+            rounded = terms[name].rounded * rng.uniform(-1, 1, true.shape) if terms else 0
+            error = size * ((moved[name] - true) / FIRST_ORDER + rounded)
+            # A weight's gradient, like a mean loss, sums over all that its own shape lacks.
+            summed = max(case.wide[0].size // true.size, self._counted(given).precision.terms)
+            baselines[name] = Baseline(error, summed, operands)
+        return baselines
+
+    def _vjp(self, case: Case) -> dict[str, Array]:
+        given, (cotangent,) = Given.of(case), map(widen, case.cotangents.values())
+        name, keywords = self.function.__name__, self.keywords(given)
+        exact = reference.vjp(name, *given.args, cotangent=cotangent, **keywords)
+        return dict(zip(case.args, exact, strict=False))
+
+    def _gradient_terms(self, case: Case) -> dict[str, Terms]:
+        given, (cotangent,) = self._counted(Given.of(case)), map(widen, case.cotangents.values())
         if given.reduction != "none":
             cotangent = given.spread(cotangent, self._samples(given))
         # Adding `tiny` allows for a cotangent that underflows on its way, whatever multiplies it.
         terms = self.gradient_bound(given, np.abs(cotangent) + given.precision.tiny, *given.args)
-        parts = zip(case.args, exact, terms if isinstance(terms, tuple) else (terms,), strict=False)
-        yield Estimate({name: _expected(precision, d, its) for name, d, its in parts})
+        each = terms if isinstance(terms, tuple) else (terms,)
+        return dict(zip(case.form.inputs, each, strict=False))
 
     def _samples(self, given: Given) -> tuple[int, ...]:
         """The shape of the per-sample losses."""
@@ -148,6 +201,13 @@ class Derived:
     def _counted(self, given: Given) -> Given:
         terms = math.prod(given.args[0].shape[axis] for axis in self._summed_axes(given))
         return replace(given, precision=given.precision.over(terms))
+
+
+def _room(case: Case, name: str) -> Array:
+    """What a rounding of an argument is relative to. It must stay in its domain."""
+    x = widen(case.arrays[name])
+    room = case.form.named[name].domain.room(x)
+    return np.abs(x) if isinstance(room, float) else np.minimum(np.abs(x), room / FIRST_ORDER**0.5)
 
 
 def _per_sample(given: Given) -> Given:

@@ -1,5 +1,8 @@
 """What a law returns: a comparison, element by element, that can say where it is worst."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -10,6 +13,8 @@ from numpy.typing import ArrayLike
 from mathcheck.properties.precision import Array
 
 Relation = Literal["close to", "at most", "at least"]
+
+_made: ContextVar["list[Claim] | None"] = ContextVar("made", default=None)
 
 
 @dataclass(frozen=True)
@@ -61,9 +66,11 @@ class Claim:
             fine | np.isnan(self.expected), 0, np.where(np.isnan(shares), np.inf, shares)
         )
 
-    @property
+    @cached_property
     def judged(self) -> Array:
-        return np.asarray(np.isfinite(self.allowed) & ~np.isnan(self.expected))
+        return np.broadcast_to(
+            np.isfinite(self.allowed) & ~np.isnan(self.expected), self.shares.shape
+        )
 
     @cached_property
     def share(self) -> float:
@@ -72,6 +79,10 @@ class Claim:
     @property
     def holds(self) -> bool:
         return self.share <= 1
+
+    @property
+    def was_read(self) -> bool:
+        return "shares" in vars(self)
 
     def __bool__(self) -> bool:
         return self.holds
@@ -91,17 +102,37 @@ class Claim:
 
 def close(got: ArrayLike, expected: ArrayLike, within: ArrayLike = 0, of: str = "result") -> Claim:
     """Claim that |got − expected| ≤ within. `of` names `got` in reports."""
-    return Claim(_floats(got), "close to", _floats(expected), _floats(within), of)
+    return _claim(got, "close to", expected, within, of)
 
 
 def at_most(got: ArrayLike, limit: ArrayLike, within: ArrayLike = 0, of: str = "result") -> Claim:
     """Claim that got ≤ limit + within."""
-    return Claim(_floats(got), "at most", _floats(limit), _floats(within), of)
+    return _claim(got, "at most", limit, within, of)
 
 
 def at_least(got: ArrayLike, limit: ArrayLike, within: ArrayLike = 0, of: str = "result") -> Claim:
     """Claim that got ≥ limit − within."""
-    return Claim(_floats(got), "at least", _floats(limit), _floats(within), of)
+    return _claim(got, "at least", limit, within, of)
+
+
+@contextmanager
+def recording() -> Iterator[list[Claim]]:
+    """Yields a list of the claims that are made inside."""
+    made: list[Claim] = []
+    token = _made.set(made)
+    try:
+        yield made
+    finally:
+        _made.reset(token)
+
+
+def _claim(
+    got: ArrayLike, relation: Relation, expected: ArrayLike, within: ArrayLike, of: str
+) -> Claim:
+    claim = Claim(_floats(got), relation, _floats(expected), _floats(within), of)
+    if (made := _made.get()) is not None:
+        made.append(claim)
+    return claim
 
 
 def _floats(values: ArrayLike) -> Array:

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from functools import reduce
+from typing import Any, Protocol
 
 import numpy as np
 
-from mathcheck.properties.claims import Claim, close
+from mathcheck.properties.claims import Claim
+from mathcheck.properties.exemptions import EXEMPTIONS, Element
 from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.precision import Array, Precision
+from mathcheck.properties.precision import REALS, Array, Precision, widen
 
 
 @dataclass(frozen=True)
@@ -21,18 +23,28 @@ class Expected:
     exact: Array
     allowed: Array
     cancelled: Array | float = 0.0
+    also: Sequence[tuple[Array, Array]] = ()
+    """Ranges of other right answers, such as the other index of a tie."""
 
-    def claim(self, got: Array, precision: Precision, of: str = "result") -> Claim:
-        """That a result is within the bound, but for an overflow that cannot be helped."""
-        exact, allowed = self.exact, self.allowed
-        claim = close(got, exact, allowed, of)
+    def claim(self, got: Array, dtype: np.dtype[Any], case: Case, of: str = "result") -> Claim:
+        """That a result, which was stored in `dtype`, is within the bound or exempt."""
+        stored, exact, allowed = case.form.precision, self.exact, self.allowed
+        if (name := dtype.type.__name__) in REALS and Precision.of(name).eps > stored.eps:
+            stored = Precision.of(name)
+            allowed = (
+                allowed + stored.spacing(np.fmin(np.abs(widen(exact)) + allowed, stored.max)) / 2
+            )
+        if got.dtype.kind in "iu" and exact.dtype.kind in "iu":  # Float64 blurs the largest.
+            blurred = (got != exact) & (got.astype(float) == exact.astype(float))
+            got = np.where(blurred, np.nextafter(got.astype(float), np.inf), got)
+        claim = Claim(np.asarray(got, float), "close to", np.asarray(exact, float), allowed, of)
         if claim.holds:
             return claim
-        near_overflow = np.isfinite(exact) & (np.abs(exact) + allowed > precision.max / 4)
-        saturated = (np.abs(exact) >= precision.max) & (got == np.sign(exact) * precision.max)
-        still_masked = (exact < -precision.max / 4) & (got <= -1e9)
-        excused = (near_overflow & ~np.isfinite(got)) | saturated | still_masked
-        return close(got, exact, np.where(excused, np.inf, allowed), of) if excused.any() else claim
+        element = Element(claim.got, claim.expected, claim.allowed, stored, case)
+        exempt = [exemption(element) for exemption in EXEMPTIONS]
+        exempt += [(low <= got) & (got <= high) for low, high in self.also]
+        excused = reduce(np.logical_or, exempt) & (claim.shares > 1)
+        return claim.only(~excused) if excused.any() else claim
 
 
 @dataclass(frozen=True)
@@ -42,8 +54,24 @@ class Estimate:
     expected: Mapping[str, Expected]
     reach: float = 0.0
     """The largest error, in allowances, that a later estimate may still cover."""
-    runs: int = 1
-    """How many runs of the formula it has taken so far."""
+    samples: int = 0
+    """How many runs with noise it rests on."""
+    work: float = 0.0
+    """What those have cost, in the units of a budget."""
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """What the plain formula loses in one result, with its inputs and each step rounded."""
+
+    error: Array
+    """One draw of that error, to first order."""
+    terms: int = 1
+    """The most terms that it sums."""
+    operands: float = 0.0
+    """The eps to which its products' operands are declared to be rounded, if it has any."""
+    jumps: Array | float = 0.0
+    """How far a rounding may throw each element, across a tie or a kink."""
 
 
 class Oracle(Protocol):
@@ -53,16 +81,19 @@ class Oracle(Protocol):
     """
 
     @property
-    def differentiates(self) -> bool: ...
-
-    @property
     def caveats(self) -> Sequence[str]:
         """What it cannot vouch for."""
+
+    def why_no_gradients(self, given: bool) -> str | None:
+        """Why it cannot judge gradients, from autodiff or from a `grad` that was given."""
 
     def values(self, case: Case) -> Iterator[Estimate]: ...
 
     def gradients(self, case: Case) -> Iterator[Estimate]:
         """Under the name of each differentiable argument."""
+
+    def baselines(self, case: Case, exact: Mapping[str, Array], jumps: bool) -> dict[str, Baseline]:
+        """For the results, or with cotangents the gradients. Finding `jumps` costs far more."""
 
 
 def exact(estimates: Iterator[Estimate]) -> tuple[Array, ...]:

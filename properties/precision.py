@@ -1,7 +1,8 @@
-"""The four floating-point formats, and the units in which errors are counted."""
+"""The floating-point formats, and the units in which errors are counted."""
 
 import importlib
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Self
@@ -17,6 +18,26 @@ MARGIN = 16
 DTYPES = {"float16": (10, 15), "bfloat16": (7, 127), "float32": (23, 127), "float64": (52, 1023)}
 """Each dtype's bits after the point, and its largest exponent."""
 
+FLOAT8 = {
+    "float8_e4m3fn": (3, -6, 448.0),
+    "float8_e5m2": (2, -14, 57344.0),
+    "float8_e4m3fnuz": (3, -7, 240.0),
+    "float8_e5m2fnuz": (2, -15, 57344.0),
+}
+"""Dtypes to store in and not to compute in: their bits, lowest exponent and largest number."""
+
+REALS = frozenset({*DTYPES, *FLOAT8})
+
+MOST_TERMS = 2**17
+"""Past this many, adding one by one in float32 is itself the fault, so the allowance stops
+growing."""
+
+ROUNDING = 0.36
+"""Noise that is uniform up to this many eps has the RMS of rounding to nearest, 0.21 eps."""
+
+FIRST_ORDER = 2.0**-32
+"""A relative error that is too small to cross a kink, and large enough for float64 to show."""
+
 _EXPONENT_BITS = np.uint64(0x7FF << 52)
 
 
@@ -31,10 +52,16 @@ class Precision:
     max: float
     underflow: float
     terms: int = 0
+    operands: float = 0.0
+    """The eps to which the operands of products are rounded, if that was declared."""
 
     @staticmethod
     @cache
     def of(name: str) -> "Precision":
+        if name in FLOAT8:
+            bits, lowest, largest = FLOAT8[name]
+            step = 2.0 ** (lowest - bits)
+            return Precision(name, 2.0**-bits, 2.0**lowest, step, largest, step)
         bits, exponent = DTYPES[name]
         eps, tiny = 2.0**-bits, 2.0 ** (1 - exponent)
         # Hardware flushes small inputs and intermediates, and later steps amplify the loss. It does
@@ -45,7 +72,7 @@ class Precision:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        if self.name == "bfloat16":
+        if self.name == "bfloat16" or self.name in FLOAT8:
             # Importing this teaches NumPy the name. It takes longer than a verdict does.
             importlib.import_module("ml_dtypes")
         return np.dtype(self.name)
@@ -58,7 +85,7 @@ class Precision:
     @property
     def u(self) -> float:
         """One rounding to the dtype, plus a share of what the accumulator loses."""
-        return self.eps + self.terms * self.accumulator.eps / MARGIN
+        return self.eps + min(self.terms, MOST_TERMS) * self.accumulator.eps / MARGIN
 
     @property
     def accumulator_u(self) -> float:
@@ -68,13 +95,28 @@ class Precision:
     def over(self, terms: int) -> Self:
         return replace(self, terms=terms)
 
+    def like(self, other: "Precision") -> Self:
+        """With what was declared for the other."""
+        return replace(self, operands=other.operands)
+
+    @property
+    def has_infinity(self) -> bool:
+        return "fn" not in self.name
+
+    def nearest_constant(self, value: float) -> float:
+        """A number rounded to the dtype's digits, whatever its size."""
+        if not math.isfinite(value):
+            return value
+        fraction, exponent = math.frexp(value)
+        return math.ldexp(round(2 * fraction / self.eps) * self.eps / 2, min(exponent, 1023))
+
     def round(self, values: ArrayLike) -> Array:
         """The nearest values of the dtype, as a new contiguous array."""
         return np.asarray(values).astype(self.dtype, order="C")
 
     def spacing(self, values: Array) -> Array:
         """One ULP of the dtype at each float64 value."""
-        binade = (np.asarray(values).view(np.uint64) & _EXPONENT_BITS).view(np.float64)
+        binade = (np.asarray(values, np.float64).view(np.uint64) & _EXPONENT_BITS).view(np.float64)
         return np.maximum(binade * self.eps, self.subnormal)
 
     def nearest(self, values: Array) -> Array:
@@ -87,12 +129,17 @@ FLOAT32, FLOAT64 = Precision.of("float32"), Precision.of("float64")
 
 
 def dtype_of(name: str) -> np.dtype[Any]:
-    return Precision.of(name).dtype if name in DTYPES else np.dtype(name)
+    return Precision.of(name).dtype if name in REALS else np.dtype(name)
+
+
+def first_dtype(arrays: Iterable[Array]) -> str | None:
+    """That of the first array whose dtype can be computed in."""
+    return next((each.dtype.name for each in arrays if each.dtype.name in DTYPES), None)
 
 
 def is_real(values: Array) -> bool:
-    """Whether the array is of a floating-point dtype. NumPy does not count bfloat16 as one."""
-    return values.dtype.kind == "f" or values.dtype.type.__name__ == "bfloat16"
+    """Whether the array is of a floating-point dtype. NumPy counts neither bfloat16 nor float8."""
+    return values.dtype.kind == "f" or values.dtype.type.__name__ in REALS
 
 
 def widen(values: Array) -> Array:

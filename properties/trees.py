@@ -6,22 +6,29 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 
-def leaves(tree: Any, path: str = "") -> dict[str, Any]:
-    """Each leaf under the Python that reaches it, such as `[0]['y']`."""
-    parts = _parts(tree)
+def leaves(tree: Any, path: str = "", records: bool = True) -> dict[str, Any]:
+    """Each leaf under the Python that reaches it, such as `[0]['y']`.
+
+    Without `records`, a dataclass is a leaf.
+    """
+    parts = _parts(tree, records)
     if parts is None:
         return {path: tree}
     return {
-        at: leaf for key, part in parts.items() for at, leaf in leaves(part, _at(path, key)).items()
+        at: leaf
+        for key, part in parts.items()
+        for at, leaf in leaves(part, _at(path, key), records).items()
     }
 
 
-def mapped(change: Callable[[str, Any], Any], tree: Any, path: str = "") -> Any:
+def mapped(
+    change: Callable[[str, Any], Any], tree: Any, path: str = "", records: bool = True
+) -> Any:
     """A tree of the same structure, with `change(path, leaf)` for each leaf."""
-    parts = _parts(tree)
+    parts = _parts(tree, records)
     if parts is None:
         return change(path, tree)
-    new = {key: mapped(change, part, _at(path, key)) for key, part in parts.items()}
+    new = {key: mapped(change, part, _at(path, key), records) for key, part in parts.items()}
     if isinstance(tree, Mapping):
         return new
     if isinstance(tree, tuple | list):
@@ -32,12 +39,12 @@ def mapped(change: Callable[[str, Any], Any], tree: Any, path: str = "") -> Any:
     return record
 
 
-def _parts(tree: Any) -> Mapping[Any, Any] | None:
+def _parts(tree: Any, records: bool) -> Mapping[Any, Any] | None:
     if isinstance(tree, Mapping):
         return tree
     if isinstance(tree, tuple | list):
         return dict(enumerate(tree))
-    if dataclasses.is_dataclass(tree) and not isinstance(tree, type):
+    if records and dataclasses.is_dataclass(tree) and not isinstance(tree, type):
         return {field.name: getattr(tree, field.name) for field in dataclasses.fields(tree)}
     return None
 

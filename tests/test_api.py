@@ -50,7 +50,7 @@ def test_assert_correct_raises_with_the_report():
         ({"framework": "numpy", "device": "cuda"}, "NumPy has no device"),
         ({"inputs": ["n"]}, "has its own"),
         ({"seed": -1}, "seed must"),
-        ({"effort": 0}, "from 1 to 1000"),
+        ({"effort": 0}, "from 0.01 to 1000"),
     ],
 )
 def test_bad_arguments_are_named(arguments, message):

@@ -58,4 +58,4 @@ def audit(
             show_verdict(verdict)
         console().print(", ".join(f"{name} {version}" for name, version in versions.items()))
         console().print(table(placed, list(versions)), soft_wrap=True)
-        run.finish(list(verdicts.values()), len(jobs))
+        run.finish(list(verdicts.values()), len(jobs), is_survey=True)

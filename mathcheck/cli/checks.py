@@ -42,10 +42,15 @@ def check(targets: tuple[str, ...], **given: Any) -> None:
     "--input",
     "inputs",
     multiple=True,
-    required=True,
-    metavar="SHAPE",
+    metavar="[NAME=]SHAPE",
     help='One for each argument: "rows n", "n 2", "n: positive", "n: 0..1", '
-    '"rows n: distribution", "rows: labels n".',
+    '"rows n: distribution", "rows: labels n", "m 4*k: int8", "m n: out".',
+)
+@click.option(
+    "--inputs",
+    "builder",
+    metavar="FILE:NAME",
+    help="In place of --input: a function that builds the arguments, a strategy, or examples.",
 )
 @options.function
 @options.search
@@ -61,9 +66,18 @@ def compare(function: str, definition: str, inputs: tuple[str, ...], **given: An
     from mathcheck.cli.session import session
     from mathcheck.loading import split
 
+    if bool(inputs) == bool(given["builder"]):
+        raise click.UsageError("Describe the arguments with --input, or with --inputs.")
     with session(given) as run:
         run.check(
-            jobs(run, function, definition, split(function)[1], is_definition=True, inputs=inputs)
+            jobs(
+                run,
+                function,
+                definition,
+                split(function)[1],
+                is_definition=True,
+                inputs=list(inputs),
+            )
         )
 
 

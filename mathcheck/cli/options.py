@@ -89,7 +89,9 @@ op_options = click.option(
     help="An option built into the function, such as eps=1e-6.",
 )
 strict = click.option(
-    "--strict", is_flag=True, help="Fail on overflow past 1e4, and on lost accuracy in a tail."
+    "--strict",
+    is_flag=True,
+    help="Fail on overflow past 1e4, lost accuracy in a tail, and a dropped NaN.",
 )
 framework = _together(
     click.option("--framework", metavar="NAME", help="numpy, torch or jax.  [default: found]"),
@@ -110,7 +112,9 @@ search = _together(
         "--seed", default=0, show_default=True, help="The same seed gives the same report."
     ),
     click.option(
-        "--effort", default=1, show_default=True, help="Run this many times the usual search."
+        "--effort",
+        default=1.0,
+        help="Run this many times the usual search, from 0.01.  [default: 1]",
     ),
     strict,
 )
@@ -120,7 +124,8 @@ function = _together(
         "dtypes",
         multiple=True,
         metavar="DTYPE",
-        help="float16, bfloat16, float32 or float64; repeat for several.  [default: float32]",
+        help="float16, bfloat16, float32 or float64; repeat for several.  [default: float32, or "
+        "the examples']",
     ),
     click.option(
         "--grad", metavar="FILE:NAME", help="grad(*args, cotangent). Autodiff needs none."
@@ -162,7 +167,13 @@ limits = _together(
         "--values", type=(float, float), metavar="LOW HIGH", help="Declare the range of its input."
     ),
     click.option("--in-place", is_flag=True, help="Declare that it may overwrite its input."),
-    click.option("--returns", metavar="DTYPE", help="Declare a narrower dtype for its result."),
+    click.option("--returns", metavar="DTYPE", help="Declare the dtype of its result."),
+    click.option(
+        "--operands",
+        metavar="DTYPE",
+        help="Declare that its products round their operands, as to tf32.",
+    ),
+    click.option("--finite", is_flag=True, help="Declare that unused elements never hold NaN."),
     approximation,
 )
 workers = _together(

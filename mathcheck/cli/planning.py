@@ -11,7 +11,7 @@ from mathcheck.discovery import Named, exists, functions_in, op_of, reference_ta
 from mathcheck.engine.target import Settings
 from mathcheck.errors import CannotCheck, unknown
 from mathcheck.loading import split
-from mathcheck.names import dtypes_named, mentions_an_op, op_named, op_named_in
+from mathcheck.names import mentions_an_op, op_named, op_named_in
 from mathcheck.properties.ops import OPS
 from mathcheck.reports.wording import printable, with_options
 from mathcheck.runner.jobs import Job
@@ -68,9 +68,10 @@ def jobs(
         run.given.get("grad"),
         run.given.get("laws", ()),
         run.keywords | keywords,
+        run.settings,
+        run.given.get("builder"),
     )
-    dtypes, settings = dtypes_named(run.given["dtypes"] or "float32"), run.settings
-    run.ask(validate, named, dtypes[0])
+    dtypes, settings = run.ask(validate, named, run.given["dtypes"]), run.settings
     return [
         Job(named, name, split(op)[1] if is_definition else op, dtype, settings) for dtype in dtypes
     ]

@@ -5,7 +5,7 @@ import signal
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent import futures
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, NoReturn, TypeVar
 
 import click
@@ -36,6 +36,7 @@ class Session:
     workers: Workers
     given: Mapping[str, Any]
     interrupted: bool = False
+    left_out: list[str] = field(default_factory=list)
 
     @property
     def settings(self) -> Settings:
@@ -88,8 +89,12 @@ class Session:
     def check(self, jobs: Sequence[Job]) -> NoReturn:
         self.finish(list(self.run(supervise, jobs, show_verdict).values()), len(jobs))
 
-    def finish(self, verdicts: Sequence[Verdict], planned: int) -> NoReturn:
-        report = Report(tuple(verdicts), self.settings.seed, self.interrupted)
+    def finish(
+        self, verdicts: Sequence[Verdict], planned: int, is_survey: bool = False
+    ) -> NoReturn:
+        report = Report(
+            tuple(verdicts), self.settings.seed, self.interrupted, is_survey, tuple(self.left_out)
+        )
         ending = (
             f"\nInterrupted after {len(verdicts)} of {planned} checks." if self.interrupted else ""
         )

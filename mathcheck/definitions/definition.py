@@ -1,62 +1,100 @@
 """Runs a user's definition, in any precision, with or without noise."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
 
 from mathcheck import frameworks
-from mathcheck.engine.target import Function
+from mathcheck.frameworks.base import Arrays, Framework, Prepared, Tracing
 from mathcheck.frameworks.noise import Noise
 from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.precision import FLOAT64, Array, Precision, is_real, widen
+from mathcheck.properties.inputs.forms import Form
+from mathcheck.properties.precision import DTYPES, FLOAT64, REALS, Array, Precision, is_real, widen
+
+
+@dataclass(frozen=True)
+class Run:
+    """What a run gave. With cotangents, `gradients` has those of the arguments."""
+
+    form: Form
+    returned: Mapping[str, Array]
+    after: Mapping[str, Array]
+    """The arguments, as it left them."""
+    aliases: Mapping[str, str]
+    """The argument that a result is, for each result that is one."""
+    gradients: Mapping[str, Array]
+    is_traced: bool
+    """Whether the noise was there to the end."""
+
+    @cached_property
+    def results(self) -> dict[str, Array]:
+        """What it returned, and then its state."""
+        state = {name: self.after[name] for name in self.form.state}
+        return {name: widen(values) for name, values in {**self.returned, **state}.items()}
 
 
 @dataclass(frozen=True)
 class Definition:
-    """A definition in its framework. Given cotangents, it returns gradients."""
+    prepared: Prepared
+    framework: Framework
+    casts: bool = False
 
-    fn: Function
-    framework: frameworks.Framework
-    _prepared: dict[tuple[str, str], Function] = field(default_factory=dict)
-
-    def run(
-        self, case: Case, working: Precision = FLOAT64, noise: Noise | None = None
-    ) -> tuple[dict[str, Array], bool]:
-        """The results in float64, and whether `noise` was there to the end.
-
-        A module's weights are rounded as the kernel's are, and then used in `working`.
-        """
+    def run(self, case: Case, working: Precision = FLOAT64, noise: Noise | None = None) -> Run:
+        """With every real argument widened to `working`, and every cast to a wide dtype undone."""
         framework, form = self.framework, case.form
-        key = form.dtype.name, working.name
-        if key not in self._prepared:
-            self._prepared[key] = framework.prepare(framework.prepare(self.fn, key[0]), key[1])
+        copies = {
+            name: working.round(values) if is_real(values) else values.copy()
+            for name, values in case.arrays.items()
+            if form.named[name].role != "out"
+        }
+        arrays = {name: framework.from_numpy(values) for name, values in copies.items()}
+        narrow = [*narrowest(form), *case.cotangents]
+        how = Tracing(working, form.dtype, _plumbing(form), noise, narrow, self.casts)
 
-        def forward(args: Mapping[str, Any]) -> dict[str, Any]:
-            return frameworks.results_in(form.call(self._prepared[key], args))
+        def forward(args: Arrays) -> Arrays:
+            with self.prepared.holding(form.held(args), working):
+                return frameworks.results_in(form.call(self.prepared.fn, args))
 
-        arrays = [
-            framework.from_numpy(working.round(a) if is_real(a) else a.copy())
-            for a in case.arrays.values()
-        ]
-        with (
-            framework.session(form),
-            framework.computing_in(working),
-            framework.tracing(arrays, noise) as arrays,
-        ):
-            args, cotangents = dict(zip(case.args, arrays, strict=False)), arrays[len(case.args) :]
-            results = (
-                framework.vjp(
-                    lambda args: [*forward(args).values()], args, form.differentiable, cotangents
-                )
+        with framework.session(form), framework.tracing(arrays, how) as traced:
+            args = {name: each for name, each in traced.items() if name in case.args}
+            cotangents = [traced[name] for name in case.cotangents]
+            returned, gradients = (
+                framework.vjp(forward, args, form.differentiable, cotangents)
                 if cotangents
-                else forward(args)
+                else (forward(args), {})
             )
-        if others := set(map(frameworks.framework_of, results.values())) - {
-            framework.name,
+        return Run(
+            form,
+            self._numbers(returned),
+            copies,
+            {name: arg for name, y in returned.items() for arg, x in args.items() if x is y},
+            {name: widen(each) for name, each in self._numbers(gradients).items()},
+            all(map(framework.was_traced, returned.values())),
+        )
+
+    def _numbers(self, arrays: Arrays) -> dict[str, Array]:
+        if others := set(map(frameworks.framework_of, arrays.values())) - {
+            self.framework.name,
             "numpy",
         }:
             raise TypeError(f"it returns arrays of {others.pop()}")
-        values = {name: widen(framework.to_numpy(each)) for name, each in results.items()}
-        if not all(each.dtype.kind in "fiub" for each in values.values()):
-            raise TypeError("it returns no array of numbers")
-        return values, all(map(framework.was_traced, results.values()))
+        values = {name: self.framework.to_numpy(each) for name, each in arrays.items()}
+        if not all(is_real(each) or each.dtype.kind in "iub" for each in values.values()):
+            raise TypeError("it returns no array of numbers that are real or whole")
+        return values
+
+
+def narrowest(form: Form) -> list[str]:
+    """The real arguments that are as narrow as the result, or if none is, all of them."""
+    reals = {
+        each.name: Precision.of(dtype)
+        for each in form.arguments
+        if (dtype := form.dtype_of(each)) in REALS and each.role != "out"
+    }
+    return [name for name, its in reals.items() if its.eps >= form.precision.eps] or [*reals]
+
+
+def _plumbing(form: Form) -> set[str]:
+    """A cast to anything else is part of what the definition means."""
+    own = {form.dtype.name, form.precision.name, *map(form.dtype_of, form.arguments)}
+    return {"float32", "float64", *(own & DTYPES.keys())}

@@ -1,6 +1,6 @@
 """Finds out by trying how a function is called: its framework, arguments, axis and ranks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 
@@ -8,14 +8,15 @@ import numpy as np
 
 from mathcheck import frameworks
 from mathcheck.engine.kernel import BoundKernel, Raised
-from mathcheck.engine.parameters import AXIS_NAMES
+from mathcheck.engine.passing import Passing
 from mathcheck.engine.target import Target
-from mathcheck.errors import CannotCheck, most_telling
+from mathcheck.errors import CannotCheck, listed, most_telling
 from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.inputs.forms import Axis, Form, Ref
+from mathcheck.properties.inputs.forms import Axis, Form
 from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.laws.law import Broken, Inapplicable
 from mathcheck.properties.laws.trial import Trial
+from mathcheck.properties.precision import FLOAT32, widen
 
 _EVERY_AXIS = (-1, 0, 1, -2)
 """Each axis of ranks 1 to 4, with negative and positive numbers among them."""
@@ -26,41 +27,64 @@ class Refused(CannotCheck):
 
 
 def bind(target: Target) -> BoundKernel:
-    kernel = _first_that_runs(target)
-    axes, kernel.axis = _axes(kernel)
+    kernel, passing = _first_that_runs(target)
+    axes, kernel.axis = _axes(kernel, passing)
     kernel.forms = _accepted(kernel, axes)
+    kernel.forms = [_without_ignored_parameters(kernel, form) for form in kernel.forms]
+    kernel.compiles = kernel.framework.compiles(target.fn)
     if target.gradients:
         reason = _why_no_gradients(kernel)
         kernel.differentiates = not reason
         kernel.unchecked += [f"gradients ({reason})"] * bool(reason)
+    for forms in passing.variants(kernel.forms[0]):
+        reasons = [_refusal(kernel, [form]) for form in forms]
+        kernel.forms += [forms[reasons.index(None)]] if None in reasons else []
+        kernel.unchecked += [f"{forms[0].variant} ({reasons[0]})"] * all(reasons)
+    if never := passing.never_passed(kernel.forms[0]):
+        kernel.unchecked.append(f"other values of {', '.join(never)}, which it was never passed")
     return kernel
 
 
-def _first_that_runs(target: Target) -> BoundKernel:
+def _first_that_runs(target: Target) -> tuple[BoundKernel, Passing]:
     """The first way of calling that gives a result in the framework that it was called in."""
     errors: list[Raised] = []
-    working: list[BoundKernel] = []
+    working = []
     for framework in _frameworks(target):
-        for kernel in _candidates(target, framework):
+        for kernel, passing in _candidates(target, framework):
             try:
                 result = _attempt(kernel, kernel.forms)[1]
             except Raised as error:
+                if _takes_another_dtype(kernel):
+                    raise Refused(str(error)) from error
                 errors.append(error)
                 continue
             if frameworks.framework_of(result) == framework.name:
-                return kernel
-            working.append(kernel)
+                return kernel, passing
+            working.append((kernel, passing))
             break
     if not working:
         raise Refused(str(most_telling(errors)))
     return working[0]
 
 
+def _takes_another_dtype(kernel: BoundKernel) -> bool:
+    """Then it is the dtype that it refuses. In another framework, its check might be passed by."""
+    if kernel.target.framework or kernel.target.dtype == "float32" or not kernel.parameters.open:
+        return False
+    try:
+        result = _attempt(kernel, [replace(kernel.forms[0], dtype=FLOAT32)])[1]
+    except Raised:
+        return False
+    return frameworks.framework_of(result) == kernel.framework.name
+
+
 def _frameworks(target: Target) -> Iterator[frameworks.Framework]:
-    known = target.framework or frameworks.framework_of(target.fn)
+    known = target.framework or frameworks.home_of(target.fn)
     if target.framework or known != "numpy":
         yield frameworks.framework_named(known, target.device)
         return
+    if target.op.framework:
+        yield frameworks.framework_named(target.op.framework, target.device)
     if target.device == "cpu":
         yield frameworks.framework_named("numpy")
     # Looked at only now, since the function may import its framework when it is first called.
@@ -70,16 +94,16 @@ def _frameworks(target: Target) -> Iterator[frameworks.Framework]:
     yield from (frameworks.framework_named(name, target.device) for name in others)
 
 
-def _candidates(target: Target, framework: frameworks.Framework) -> Iterator[BoundKernel]:
+def _candidates(
+    target: Target, framework: frameworks.Framework
+) -> Iterator[tuple[BoundKernel, Passing]]:
     """A kernel with every rank and axis, for each guess at what the function is passed."""
-    parameters, signature = BoundKernel(target, framework).parameters, target.op.signature
-    guessing = signature.axes and not parameters.open and not parameters.bound & set(AXIS_NAMES)
-    named = parameters.axis.name if parameters.axis and signature.axes else None
-    keywords = [*AXIS_NAMES, None] if guessing else [named]
-    axes = [target.axis] if target.axis is not None else signature.axes or [None]
-    for keyword, arity in product(keywords, parameters.arities(signature, target.op.options)):
+    parameters = BoundKernel(target, framework).parameters
+    axes = [target.axis] if target.axis is not None else target.op.signature.axes or [None]
+    for meaning in parameters.meanings(target.op):
+        passing = Passing(target, parameters, meaning)
         forms = [
-            _passing(target.form(rank, axis, arity), keyword)
+            passing.form(rank, axis)
             for rank, axis in product(target.ranks, axes)
             if not isinstance(axis, int) or -rank <= axis < rank
         ]
@@ -87,16 +111,14 @@ def _candidates(target: Target, framework: frameworks.Framework) -> Iterator[Bou
             raise CannotCheck(
                 f"With axis={target.axis}, the declared limits leave no rank to check."
             )
+        if forms[0].buffers and not framework.can_mutate and framework.name == target.framework:
+            raise CannotCheck(
+                f"{framework.name} cannot write to {forms[0].buffers[0]}: leave it out, and "
+                "return the result."
+            )
         kernel = BoundKernel(target, framework, forms)
-        if not (guessing and keyword) or _heeds_axis(kernel, keyword):
-            yield kernel
-
-
-def _passing(form: Form, axis_keyword: str | None) -> Form:
-    positional = tuple(Ref(each.name) for each in form.arguments)
-    return replace(
-        form, positional=positional, keywords={axis_keyword: form.axis} if axis_keyword else {}
-    )
+        if parameters.open or "axis" not in meaning or _heeds_axis(kernel, meaning["axis"].name):
+            yield kernel, passing
 
 
 def _heeds_axis(kernel: BoundKernel, keyword: str) -> bool:
@@ -117,27 +139,33 @@ def _attempt(kernel: BoundKernel, forms: Sequence[Form]) -> tuple[Case, object]:
     for form in forms:
         # Odd and round shapes, whose sizes differ so that a mix-up raises.
         shapes = [form.usual, form.round]
-        if form.rank == kernel.target.ranks[0]:  # Running on squares alone is no refusal.
+        if (
+            form.rank == kernel.target.ranks[0] and form.usual
+        ):  # Running on squares alone is no refusal.
             shapes += [dict.fromkeys(form.usual, side) for side in (4, 2)]
-        for sizes in shapes:
-            case = Recipe(form, kernel.limits.fit(form, sizes), revealing=True).build(True)
+        for sizes in (each for i, each in enumerate(shapes) if each not in shapes[:i]):
             try:
+                case = Recipe(form, kernel.limits.fit(form, sizes), source="given").build(True)
                 return case, next(iter(kernel.raw(case.without_cotangents()).values()), None)
+            except Inapplicable:
+                continue
             except Raised as error:
                 errors.append(error)
             except Broken:  # Running out of memory, say, is no refusal.
                 return case, None
+    if not errors:
+        raise CannotCheck("The builder makes no arguments within the declared limits.")
     raise errors[0]
 
 
-def _axes(kernel: BoundKernel) -> tuple[list[Axis], str | None]:
+def _axes(kernel: BoundKernel, passing: Passing) -> tuple[list[Axis], str | None]:
     """The axes to check, and how they were chosen."""
     given, candidates = kernel.target.axis, kernel.target.op.signature.axes
     if not candidates:
         return [None], None
     if given is not None:
         return [given], _in_words(given)
-    if kernel.forms[0].keywords.keys() & AXIS_NAMES:
+    if "axis" in passing.meaning:
         return [*_EVERY_AXIS, *[None] * (None in candidates)], "every axis"
     # It takes rank 3 to tell axis 1 from axis -1.
     ranks = [rank for rank in kernel.target.ranks if rank in (2, 3)] or kernel.target.ranks
@@ -208,17 +236,61 @@ def _accepted(kernel: BoundKernel, axes: Sequence[Axis]) -> list[Form]:
 def _refusal(kernel: BoundKernel, forms: Sequence[Form]) -> str | None:
     try:
         _attempt(kernel, forms)
-    except Raised as error:
-        return str(error)
+    except Raised as error:  # A slip is no refusal: the search will find it again.
+        return str(error) if error.may_be_refusal else None
     return None
 
 
-def _why_no_gradients(kernel: BoundKernel) -> str | None:
-    if not kernel.oracle.differentiates:
-        return "the definition has no autodiff"
+def _without_ignored_parameters(kernel: BoundKernel, form: Form) -> Form:
+    """A module may work from a packed copy of a parameter, which varying that cannot reach."""
+    others = sorted(kernel.prepared.names - kernel.target.op.held)
+    held = [each.name for each in form.arguments if each.is_held]
+    if not (others and held):
+        return form
+    case = _attempt(kernel, [form])[0].without_cotangents()
     try:
-        if not kernel.target.grad:
-            kernel.differentiate(Trial(kernel, _attempt(kernel, kernel.forms)[0]).with_cotangents)
+        usual = kernel.call(case)
+        changed = (
+            case.with_arrays({name: (2 * widen(case.args[name]) + 1).astype(case.args[name].dtype)})
+            for name in held
+        )
+        ignored = [
+            name
+            for name, each in zip(held, changed, strict=True)
+            if kernel.call(each).is_same(usual)
+        ]
+    except Broken:
+        return form
+    if ignored:
+        kernel.unchecked.append(
+            f"other values and the gradients of {listed(ignored)}: it ignores them, but holds "
+            f"{listed(others)}, which may be derived from them"
+        )
+    return replace(
+        form, arguments=tuple(each for each in form.arguments if each.name not in ignored)
+    )
+
+
+def _why_no_gradients(kernel: BoundKernel) -> str | None:
+    """It also finds out whether the function runs in training mode."""
+    form, is_given = kernel.forms[0], kernel.target.grad is not None
+    if any(not form.named[name].is_held for name in form.state):
+        return "it updates its state in place"
+    if not form.differentiable:
+        return "no argument has one"
+    case = _attempt(kernel, kernel.forms)[0]
+    stopped = _no_backward(lambda: kernel.differentiate(case.without_cotangents()))
+    kernel.trains = not (stopped or form.buffers)
+    if form.buffers and not is_given:
+        return "it writes to a buffer: give a `grad`"
+    if reason := kernel.oracle.why_no_gradients(is_given):
+        return reason
+    return None if is_given else stopped or _no_backward(lambda: Trial(kernel, case).backward)
+
+
+def _no_backward(call: Callable[[], object]) -> str | None:
+    try:
+        call()
     except Broken as error:  # Any other error is a fault, for the search to find.
         if isinstance(error.__cause__, frameworks.NoBackward):
             return f"no backward pass: {error}"

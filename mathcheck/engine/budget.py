@@ -21,9 +21,10 @@ class Budget:
     def __bool__(self) -> bool:
         return self.left > 0
 
-    def spend(self, case: Case, runs: int = 1) -> None:
-        """Pay for one call of the function, and for some runs of the oracle's formula."""
-        self.left -= (1 + case.size / _ELEMENTS) * (1 + runs) / 2
+    def spend(self, case: Case, work: float = 0.0) -> None:
+        """Pay for one call of the function and its exact answer, and for the oracle's further
+        work."""
+        self.left -= 1 + sum(each.size for each in case.arrays.values()) / _ELEMENTS + work
         shape = tuple(values.shape for values in case.args.values())
         if self.compiles and shape not in self._shapes:
             self.left -= _COMPILING * bool(self._shapes)

@@ -8,6 +8,8 @@ from mathcheck.properties.causes.evidence import Cause
 from mathcheck.properties.causes.signs import KEEPS_STATE, was_right_before
 from mathcheck.properties.laws.failure import Failure
 from mathcheck.properties.laws.law import Law
+from mathcheck.properties.laws.memory import ignores_uninitialised_memory
+from mathcheck.properties.laws.trial import Trial
 from mathcheck.properties.laws.universal import is_repeatable
 
 _Explained = tuple[Failure, Cause | None]
@@ -15,17 +17,27 @@ _Explained = tuple[Failure, Cause | None]
 
 def failures(search: Search) -> list[Failure]:
     """The distinct faults behind the broken laws. A user's own law always stands for itself."""
-    laws = [law for law in search.laws if law in search.leads]
-    if is_repeatable in laws:  # Nothing else that it did can be relied on.
-        laws = [is_repeatable]
-    elif laws and search.passing and was_right_before(search.passing[0]):
-        law, (first, *_) = next(iter(search.failing.items()))
+    leads = [
+        lead for law in search.laws for lead in ((law, False), (law, True)) if lead in search.leads
+    ]
+    # With either of these broken, nothing else that it did can be relied on.
+    if erratic := [
+        lead
+        for lead in leads
+        if lead[0] in (ignores_uninitialised_memory, is_repeatable) and not lead[1]
+    ]:
+        leads = erratic[:1]
+    elif leads and search.passing and was_right_before(search.passing[0]):
+        law, first = search.first_lead
         return [_with_cause(first.failures[law], KEEPS_STATE)]
-    own = {law.name for law in search.kernel.target.laws}
+    own = {law.name for law in search.laws if law.is_users}
     found: list[_Explained] = []
-    for law in laws:
-        if law.name in own or not any(_accounts_for(*each, search, law) for each in found):
-            found += filter(None, [Inquiry(search, law).conclude()])
+    for lead in sorted(leads, key=lambda lead: lead[0].ordinary):
+        earlier = (each for each in found if bool(each[0].case.layouts) == lead[1])
+        if lead[0].is_users or not any(
+            _accounts_for(*each, lead[0], search.leads[lead]) for each in earlier
+        ):
+            found += filter(None, [Inquiry(search, lead).conclude()])
     distinct: list[_Explained] = []
     for each in sorted(found, key=lambda each: _precedence(*each)):
         others = (other for other in distinct if other[0].law not in own)
@@ -38,9 +50,10 @@ def _with_cause(failure: Failure, cause: Cause | None) -> Failure:
     return replace(failure, cause=cause.text, fix=cause.fix) if cause else failure
 
 
-def _accounts_for(failure: Failure, cause: Cause | None, search: Search, law: Law) -> bool:
+def _accounts_for(failure: Failure, cause: Cause | None, law: Law, trial: Trial) -> bool:
     """Whether a failure stands for another law's lead too, which then needs no inquiry."""
-    trial = search.leads[law]
+    if law.ordinary:
+        return failure.group in ("values", law.group)
     if law.group == "identities":
         return failure.group in ("values", "identities")
     if trial.failures[law].miss is None or law.group != failure.group:
@@ -60,6 +73,8 @@ def _repeats(failure: Failure, cause: Cause | None, earlier: Failure, its: Cause
     """Whether a failure says nothing that an earlier one does not."""
     if cause and its and cause.text == its.text:
         return True
+    if bool(failure.case.layouts) != bool(earlier.case.layouts):
+        return False
     follows = failure.group == "gradients" and earlier.group == "values"
     outranked = follows or (its and (failure.group == earlier.group or not its.vague))
     if cause and not (cause.vague and outranked):

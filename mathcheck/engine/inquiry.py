@@ -7,12 +7,11 @@ from dataclasses import replace
 from mathcheck.engine.boundary import lengths_from, magnitude_from, where_it_starts
 from mathcheck.engine.budget import Budget
 from mathcheck.engine.minimise import Minimiser
-from mathcheck.engine.search import Search
+from mathcheck.engine.search import Lead, Search
 from mathcheck.properties.causes.diagnosis import diagnose
 from mathcheck.properties.causes.evidence import Cause, Evidence
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.laws.failure import Failure
-from mathcheck.properties.laws.law import Law
 from mathcheck.properties.laws.trial import Trial
 
 _NEIGHBOURS = 30
@@ -28,8 +27,9 @@ _CLEAR_ENOUGH = 2
 class Inquiry:
     """Keeps each failure that it saw, since a function that varies may not repeat it."""
 
-    def __init__(self, search: Search, law: Law) -> None:
-        self._search, self._law, self._shown = search, law, [search.leads[law]]
+    def __init__(self, search: Search, lead: Lead) -> None:
+        self._search, self._law, self._shown = search, (law := lead[0]), [search.leads[lead]]
+        self._failing = search.failing[lead]
         earlier = search.laws[: search.laws.index(law)]
         self._laws = [each for each in earlier if each.gate and each.group in ("values", law.group)]
         self._laws.append(law)
@@ -39,13 +39,13 @@ class Inquiry:
     def conclude(self) -> tuple[Failure, Cause | None] | None:
         """The failure and its cause, unless it was only a hasty trial's."""
         law, kernel, start = self._law, self._search.kernel, self._shown[0]
-        if start.failures[law].case.args is not start.case.args:  # The law found its own input.
+        if law.ordinary or start.failures[law].case.args is not start.case.args:
             return start.failures[law], None
         minimiser = Minimiser(
             start.failures[law].case, self._fails_clearly, kernel.limits, self._budget
         )
         minimiser.run(kernel.forms)
-        candidates = [*self._shown[:0:-1][:3], start, self._search.failing[law][0]]
+        candidates = [*self._shown[:0:-1][:3], start, *self._failing[:1]]
         smallest = next(filter(self._is_confirmed, candidates), None)
         if smallest is None:
             return None
@@ -57,7 +57,7 @@ class Inquiry:
         evidence = Evidence(
             law=law,
             smallest=smallest,
-            failing=self._search.failing[law],
+            failing=self._failing,
             passing=self._search.passing,
             neighbours=list(self._neighbours),
             fails=self._fails,
@@ -77,7 +77,7 @@ class Inquiry:
 
     def _judge(self, case: Case) -> Trial:
         trial = Trial(self._search.kernel, case, hasty=True).judge(self._laws)
-        self._budget.spend(case, trial.runs)
+        self._budget.spend(case, trial.work)
         if self._law in trial.applied and case.size <= 2 * self._shown[-1].case.size:
             self._neighbours.append(trial)
         return trial

@@ -1,29 +1,55 @@
 """The user's function, bound: it takes a case, and turns whatever happens into an outcome."""
 
+import re
 import reprlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from mathcheck.engine.parameters import Parameters
-from mathcheck.engine.target import Function, Target
-from mathcheck.errors import describe, first_line
+from mathcheck.engine.returned import in_order
+from mathcheck.engine.target import Target
+from mathcheck.errors import CannotCheck, describe, first_line
 from mathcheck.frameworks import Framework, NoBackward, results_in
+from mathcheck.frameworks.base import Arrays, Prepared
 from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.inputs.forms import Form
+from mathcheck.properties.inputs.forms import Form, Ref
+from mathcheck.properties.inputs.layouts import memory_of
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.laws.law import Broken, Inapplicable
 from mathcheck.properties.laws.trial import Outcome
 from mathcheck.properties.oracle import Oracle
 from mathcheck.properties.precision import Array, is_real
 
-Arrays = Mapping[str, Any]
-"""A framework's own arrays, by name."""
+_UNWRITTEN = 0x55
+"""Each byte of a buffer of integers before the call, since they have no NaN."""
+
+_MISTAKES = (NameError, AttributeError, ImportError, ZeroDivisionError, RecursionError)
+"""Nobody raises these to refuse an input."""
+
+_Action = Callable[[Case, Arrays], tuple[Arrays, Arrays]]
+"""Runs the user's code, and gives its results and any gradients."""
 
 
 class Raised(Broken):
     """The function raised an ordinary exception, which may be its way to refuse an input."""
+
+    @property
+    def may_be_refusal(self) -> bool:
+        return not isinstance(self.__cause__, _MISTAKES)
+
+    @property
+    def refuses_layout(self) -> bool:
+        """An assertion or a check of its own, as against a `view` that cannot be made."""
+        error = self.__cause__
+        is_check = re.search("contiguous|stride", str(error), re.I) and "view size" not in str(
+            error
+        )
+        return isinstance(error, AssertionError) or bool(is_check and self.may_be_refusal)
 
 
 @dataclass(eq=False)
@@ -34,7 +60,11 @@ class BoundKernel:
     framework: Framework
     forms: list[Form] = field(default_factory=list)
     axis: str | None = None
+    trains: bool = False
+    """Whether it runs in a training mode."""
     differentiates: bool = False
+    compiles: bool = False
+    """Whether it is compiled for each new shape."""
     unchecked: list[str] = field(default_factory=list)
     calls: int = 0
 
@@ -57,69 +87,105 @@ class BoundKernel:
         return Parameters.of(self.framework.described_by(self.target.fn))
 
     @cached_property
-    def _fn(self) -> Function:
+    def prepared(self) -> Prepared:
         return self.framework.prepare(self.target.fn, self.target.dtype)
 
     def raw(self, case: Case) -> Arrays:
         """The very objects that the function returns."""
-        return self._guarded(case, self._forward)[0]
+        return self._guarded(case, self._inference, self._laid_out(case))[0]
 
-    def call(self, case: Case) -> Outcome:
-        return self._outcome(case, *self._guarded(case, self._forward))
+    def call(self, case: Case, junk: float = np.nan, fresh: float | None = None) -> Outcome:
+        return self._outcome(case, self._inference, junk, fresh)
 
     def differentiate(self, case: Case) -> Outcome:
-        backward = self._given_gradient if self.target.grad else self._autodiff
-        return self._outcome(case, *self._guarded(case, backward))
+        is_given = self.target.grad and case.cotangents
+        return self._outcome(case, self._given_gradient if is_given else self._training)
 
     def _forward(self, case: Case, arrays: Arrays) -> Arrays:
-        result = case.form.call(self._fn, arrays)
-        in_place = result is None and self.limits.in_place
-        return results_in(arrays[case.first] if in_place else result)
+        with self.prepared.holding(case.form.held(arrays)):
+            result = case.form.call(self.prepared.fn, arrays)
+        if result is None and self.limits.in_place and not (case.form.buffers or case.form.state):
+            result = arrays[case.first]
+        return in_order(case.form, results_in(result), arrays, self.framework.can_mutate)
 
-    def _autodiff(self, case: Case, arrays: Arrays) -> Arrays:
+    def _inference(self, case: Case, arrays: Arrays) -> tuple[Arrays, Arrays]:
+        return self._forward(case, arrays), {}
+
+    def _training(self, case: Case, arrays: Arrays) -> tuple[Arrays, Arrays]:
         return self.framework.vjp(
-            lambda args: list(self._forward(case, args).values()),
+            lambda args: self._forward(case, args),
             {name: arrays[name] for name in case.args},
             case.form.differentiable,
             [arrays[name] for name in case.cotangents],
         )
 
-    def _given_gradient(self, case: Case, arrays: Arrays) -> Arrays:
+    def _given_gradient(self, case: Case, arrays: Arrays) -> tuple[Arrays, Arrays]:
         assert self.target.grad
-        parameters, args = Parameters.of(self.target.grad), list(arrays.values())
-        keywords = {}
+        form, parameters = case.form, Parameters.of(self.target.grad)
+        settings = {key: each for key, each in form.keywords.items() if not isinstance(each, Ref)}
+        keywords = {
+            each.name: settings[each.name] for each in parameters.open if each.name in settings
+        }
         if parameters.axis and self.target.op.signature.axes:
-            keywords[parameters.axis.name] = case.form.axis
-        elif case.form.keywords and not self._is_default_axis(case.form):
+            keywords[parameters.axis.name] = form.axis
+        elif self.parameters.axis and not self._is_default_axis(form):
             raise Inapplicable
+        if form.variant and form.variant.partition("=")[0] not in keywords:
+            raise Inapplicable
+        args = [arrays[name] for name in (*form.inputs, *case.cotangents)]
         if parameters.is_keyword_only("cotangent"):
             *args, keywords["cotangent"] = args
         result = self.target.grad(*args, **keywords)
         gradients = result if isinstance(result, tuple) else [result]
-        return dict(zip(case.form.differentiable, gradients, strict=False))
+        names = form.inputs if len(gradients) == len(form.inputs) else form.differentiable
+        pairs = zip(names, gradients, strict=False)
+        return {}, {name: each for name, each in pairs if name in form.differentiable}
 
     def _is_default_axis(self, form: Form) -> bool:
         """A `grad` without an axis goes with the given axis, or the function's default."""
-        parameter, axis = self.parameters.axis, self.target.axis
-        if axis is None:
-            has_default = parameter and parameter.default is not parameter.empty
+        parameter, axis, axes = (
+            self.parameters.axis,
+            self.target.axis,
+            self.target.op.signature.axes,
+        )
+        if axis is None and axes:
             axis = (
-                parameter.default if parameter and has_default else self.target.op.signature.axes[0]
+                parameter.default
+                if parameter and parameter.default is not parameter.empty
+                else axes[0]
             )
         if isinstance(axis, int) and isinstance(form.axis, int):
             return -form.rank <= axis < form.rank and (axis - form.axis) % form.rank == 0
         return bool(axis == form.axis)
 
+    def _laid_out(
+        self, case: Case, junk: float = np.nan, fresh: float | None = None
+    ) -> dict[str, Array]:
+        """Fresh copies each time: the function may write to them."""
+        views = {name: case.laid_out(name, junk) for name in case.arrays}
+        for view in (views[name] for name in case.form.buffers if fresh != 0):
+            pattern = np.frombuffer(bytes([_UNWRITTEN] * view.itemsize), view.dtype)[0]
+            view[...] = np.nan if is_real(view) else pattern
+        return views
+
     def _guarded(
-        self, case: Case, action: Callable[[Case, Arrays], Arrays]
-    ) -> tuple[Arrays, Arrays]:
+        self, case: Case, action: _Action, views: Arrays, fresh: float | None = None
+    ) -> tuple[Arrays, Arrays, Arrays]:
+        """The results, the gradients, and the arrays that it was passed."""
         self.calls += 1
         framework = self.framework
+        # A compiler would take the filling for part of the function, and compile it again.
+        filling = (
+            nullcontext() if fresh is None or self.compiles else framework.filling_empty(fresh)
+        )
         with self.target.watch((case, framework.name, self.limits)), framework.session(case.form):
             try:
-                arrays = {name: framework.from_numpy(case.laid_out(name)) for name in case.arrays}
-                return framework.finished(action(case, arrays)), arrays
-            except (KeyboardInterrupt, Inapplicable):
+                arrays = {name: framework.from_numpy(view) for name, view in views.items()}
+                with filling:
+                    results, gradients = framework.finished(action(case, arrays))
+                for name, view in views.items():
+                    framework.read_back(arrays[name], view)
+            except (KeyboardInterrupt, Inapplicable, Broken, CannotCheck):
                 raise
             except (SystemExit, MemoryError) as error:
                 raise Broken(f"it raised {describe(error)}") from error
@@ -127,22 +193,36 @@ class BoundKernel:
                 raise Raised(first_line(str(error))) from error
             except Exception as error:
                 raise Raised(f"it raised {describe(error)}") from error
+        return results, gradients, arrays
 
-    def _outcome(self, case: Case, results: Arrays, arrays: Arrays) -> Outcome:
-        def read() -> dict[str, Array]:
-            return {name: self._numbers(each) for name, each in results.items()}
-
+    def _outcome(
+        self, case: Case, action: _Action, junk: float = np.nan, fresh: float | None = None
+    ) -> Outcome:
+        views = self._laid_out(case, junk, fresh)
+        watched = views if self.framework.can_mutate else {}
+        before = {name: memory_of(view).tobytes() for name, view in watched.items()}
+        results, gradients, _ = self._guarded(case, action, views, fresh)
+        if not (results or gradients):
+            raise Broken("it returned None, not an array of numbers")
+        touched = [name for name in before if memory_of(views[name]).tobytes() != before[name]]
         changed = [
             name
-            for name, before in case.arrays.items()
-            if self.framework.can_mutate
-            and before.tobytes() != self.framework.to_numpy(arrays[name]).tobytes()
+            for name in touched
+            if case.form.named[name].role in ("input", "parameter")
+            and views[name].tobytes() != case.arrays[name].tobytes()
         ]
-        if not results:
-            raise Broken("it returned nothing, not an array of numbers")
-        return Outcome(read(), tuple(changed), read)
+        return Outcome(
+            self._numbers(results),
+            tuple(changed),
+            lambda: self._numbers(results),
+            tuple(name for name in touched if _is_changed_outside(views[name], before[name])),
+            self._numbers(gradients),
+        )
 
-    def _numbers(self, result: Any) -> Array:
+    def _numbers(self, results: Arrays) -> dict[str, Array]:
+        return {name: self._number(each) for name, each in results.items()}
+
+    def _number(self, result: Any) -> Array:
         try:
             values = self.framework.to_numpy(result)
             if is_real(values) or values.dtype.kind in "iub":
@@ -150,3 +230,11 @@ class BoundKernel:
         except (TypeError, ValueError, RuntimeError):
             pass
         raise Broken(f"it returned {reprlib.repr(result)}, not an array of numbers")
+
+
+def _is_changed_outside(view: Array, before: bytes) -> bool:
+    """Whether the memory around a view differs from what it was."""
+    memory, then = memory_of(view), bytearray(before)
+    start = view.ctypes.data - memory.ctypes.data if view.size else 0
+    np.ndarray(view.shape, view.dtype, then, start, view.strides)[...] = view
+    return memory.tobytes() != then

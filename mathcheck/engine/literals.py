@@ -11,9 +11,26 @@ from mathcheck.properties.precision import Array, is_real, widen
 _MOST_NUMBERS = 48
 
 
+class Source(str):
+    """Python source, which stays as it is inside the `repr` of a list or a dict."""
+
+    def __repr__(self) -> str:
+        return str.__str__(self)
+
+
+def literal_source(value: Any) -> str | None:
+    """Source for a constant, if it is a simple one."""
+    if type(value) is float or isinstance(value, np.number):
+        return number_source(np.asarray(value).item())
+    is_torch = type(value).__module__ == "torch" and type(value).__name__ == "dtype"
+    return repr(value) if value is None or isinstance(value, int | str) or is_torch else None
+
+
 def array_source(values: Array) -> str | None:
     """A short expression for exactly this array, if there is one."""
-    dtype = "ml_dtypes.bfloat16" if values.dtype.name == "bfloat16" else f"np.{values.dtype.name}"
+    dtype = f"{'np' if hasattr(np, values.dtype.name) else 'ml_dtypes'}.{values.dtype.name}"
+    if not values.size:
+        return f"np.zeros({values.shape}, {dtype})"
     distinct, counts = runs(values)
     if values.size <= 8 or (values.size <= _MOST_NUMBERS and 3 * len(counts) > values.size):
         return f"np.array({nested(values)}, {dtype})"

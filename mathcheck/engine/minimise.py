@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 
@@ -10,12 +11,20 @@ import numpy as np
 
 from mathcheck.engine.budget import Budget
 from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.inputs.forms import Form
+from mathcheck.properties.inputs.forms import Form, Sizes, factored
 from mathcheck.properties.inputs.limits import Limits
+from mathcheck.properties.inputs.recipes import Recipe
+from mathcheck.properties.laws.law import Inapplicable
 from mathcheck.properties.precision import Array, is_real, widen
 
 _STAGE = 700
 """The budget of each stage: about a tenth of a second."""
+
+_HASHED = 50_000
+"""Finding that a case of this many elements was tried before costs one unit."""
+
+_SEEDS = 3
+"""How often a builder may try to make a failing input of one size."""
 
 _ONE_BY_ONE = 64
 """Up to this length, each element is tried alone."""
@@ -35,6 +44,8 @@ class Minimiser:
     def run(self, forms: Sequence[Form]) -> Case:
         self._forms = forms
         self._plain_layouts()
+        if self.case.recipe and self.case.recipe.form.make:
+            self._build_smaller(self.case.recipe)
         for stage in (self._cut, self._plain_values) * 2:
             self._budget.left = _STAGE
             stage()
@@ -76,11 +87,36 @@ class Minimiser:
         arrays = ((each.shape, each.tobytes()) for each in case.arrays.values())
         content = hash((case.form, *case.layouts.items(), *arrays))
         if content in self._tried:
+            self._budget.left -= case.size / _HASHED
             return False
         self._tried.add(content)
         if self._fails(case):
             self.case = case
         return self.case is case
+
+    def _build_smaller(self, recipe: Recipe) -> None:
+        """Arguments that depend on each other cannot be cut, so the builder makes smaller ones."""
+
+        def tried(sizes: Sizes, seeds: int) -> bool:
+            for seed in range(recipe.seed, recipe.seed + seeds):
+                if not self._budget:
+                    break
+                with suppress(Inapplicable):
+                    smaller = replace(recipe, sizes=self._limits.fit(recipe.form, sizes), seed=seed)
+                    case = replace(
+                        smaller.build(bool(self.case.cotangents)), layouts=self.case.layouts
+                    )
+                    if _total(case) < _total(self.case) and self._try(case):
+                        return True
+                self._budget.left -= 1
+            return False
+
+        sizes = dict(recipe.sizes)
+        for dim in [*sizes] * 2:
+            lengths = _lengths_below(sizes[dim])
+            sizes[dim] = next((n for n in lengths if tried({**sizes, dim: n}, _SEEDS)), sizes[dim])
+        while tried(sizes, _SEEDS * 20):
+            pass
 
     def _plain_layouts(self) -> None:
         for name in self.case.layouts:
@@ -116,7 +152,11 @@ class Minimiser:
 
     def _plain_values(self) -> None:
         """Make ever smaller stretches of each array constant, as far as the failure allows."""
-        queue = deque((name, 0, values.size) for name, values in self.case.arrays.items())
+        queue = deque(
+            (name, 0, values.size)
+            for name, values in self.case.arrays.items()
+            if values.size and self.case.form.named[name].domain.varies
+        )
         while queue and self._budget:
             name, start, stop = queue.popleft()
             old = widen(self.case.arrays[name])
@@ -132,6 +172,10 @@ class Minimiser:
                 if stop - start > 1:
                     middle = (start + stop) // 2
                     queue += [(name, start, middle), (name, middle, stop)]
+
+
+def _total(case: Case) -> int:
+    return sum(each.size for each in case.args.values())
 
 
 def _lengths_below(n: int) -> Iterator[int]:
@@ -151,8 +195,9 @@ def _stretches(case: Case, dim: str, length: int) -> Iterator[Array]:
     yield head
     if length > 1:
         yield np.where(head < length // 2, head, head + (n - length))
-    holder = next(each for each in case.form.arguments if dim in each.dims)
-    values, dims = case.args[holder.name], holder.dims
+    named = ((each.name, [factored(d)[1] for d in each.dims]) for each in case.form.arguments)
+    name, dims = next(pair for pair in named if dim in pair[1])
+    values = case.args[name]
     profile = np.moveaxis(values.astype(float), dims.index(dim), 0).reshape(n, -1)
     for outlier in {int(profile.max(1).argmax()), int(profile.min(1).argmin())}:
         if length <= outlier < n - length:

@@ -1,42 +1,47 @@
 """Which cases a verdict tries: the fixed probes, and then what Hypothesis draws."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
-import numpy as np
-
-from mathcheck.engine.kernel import BoundKernel
+from mathcheck.engine.search import Search
 from mathcheck.engine.target import Settings
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.probes import probes
+from mathcheck.properties.inputs.recipes import Recipe
+from mathcheck.properties.laws.law import Inapplicable
 
 _DRAWS = 16
 """For each unit of effort. Hypothesis takes a millisecond for each."""
+
+_PROBE_ROUNDS = 2
+"""The probes find little after that, so any further effort goes to Hypothesis."""
+
+_FEWEST = 3
 
 _SMALL = 20000
 """Up to this many elements, a compiled shape is cheap to use again."""
 
 
-def cases(kernel: BoundKernel, settings: Settings) -> Iterator[Case]:
-    from mathcheck.properties.inputs.draws import drawn  # Only a worker needs Hypothesis.
-
-    compiles = kernel.framework.compiles_each_shape
-    fixed = probes(kernel.forms, kernel.layouts, compiles)
-    recipes = [
-        replace(recipe, variant=recipe.variant + again)
-        for again in range(settings.effort)
-        for recipe in fixed
-    ]
-    random = drawn(kernel.forms, kernel.layouts, _DRAWS * settings.effort, settings.seed)
-    if compiles:  # New values on the shapes that are compiled already.
-        known = [recipe for recipe in fixed if recipe.form.elements(recipe.sizes) < _SMALL]
-        shapes = np.random.default_rng(settings.seed).integers(len(known), size=len(random))
-        random = [
-            replace(each, form=known[i].form, sizes=known[i].sizes)
-            for each, i in zip(random, shapes, strict=True)
-        ]
-    for turn, recipe in enumerate(recipes + random):
+def cases(search: Search, settings: Settings) -> Generator[Case, None, None]:
+    kernel = search.kernel
+    for recipe in _recipes(search, settings):
         sizes = kernel.limits.afford(recipe.form, recipe.sizes)
-        yield replace(recipe, sizes=sizes, seed=(settings.seed << 32) + turn).build(
-            kernel.differentiates
-        )
+        with suppress(Inapplicable):
+            yield replace(recipe, sizes=sizes).build(kernel.differentiates)
+
+
+def _recipes(search: Search, settings: Settings) -> Iterator[Recipe]:
+    from mathcheck.properties.inputs import draws  # Only a worker needs Hypothesis.
+
+    kernel, seed = search.kernel, settings.seed << 32
+    fixed = probes(kernel.forms, kernel.layouts, kernel.compiles)
+    for turn in range(max(_FEWEST, round(len(fixed) * min(settings.effort, _PROBE_ROUNDS)))):
+        again, index = divmod(turn, len(fixed))
+        yield replace(fixed[index], variant=fixed[index].variant + again, seed=seed + turn)
+    # A compiled function gets new values on the shapes that it has seen.
+    known = [each for each in fixed if each.form.elements(each.sizes) < _SMALL] or fixed
+    strategy = draws.recipes(kernel.forms, kernel.layouts, known[:99] if kernel.compiles else ())
+    count = int(_DRAWS * settings.effort + len(fixed) * max(0, settings.effort - _PROBE_ROUNDS))
+    for recipe in draws.steered(strategy, count, settings.seed, lambda: search.tally.share):
+        yield replace(recipe, seed=seed + recipe.variant)

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import keyword
-import math
+import re
 import sys
 import sysconfig
 from collections.abc import Mapping, Sequence
@@ -11,17 +11,24 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from mathcheck.engine.literals import array_source
+from mathcheck import frameworks
+from mathcheck.engine.literals import Source, array_source, literal_source
 from mathcheck.engine.target import Settings, Target
+from mathcheck.marks import Mark, unmarked
+from mathcheck.properties import trees
 from mathcheck.properties.causes.signs import KEEPS_STATE
+from mathcheck.properties.inputs.cases import Case
+from mathcheck.properties.inputs.forms import HELD, Ref
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.laws.failure import Failure
+from mathcheck.properties.precision import first_dtype, is_real
 
 _IMPORTS = {
     "functools.": "functools",
     "mathcheck.": "mathcheck",
     "ml_dtypes.": "ml_dtypes",
     "np.": "numpy as np",
+    "torch.": "torch",
 }
 
 
@@ -31,35 +38,80 @@ def with_reproducer(failure: Failure, target: Target, settings: Settings) -> Fai
     It replays the arrays. If they are too long to write, or the fault needs the calls before, it
     repeats the search, which is the same for the same seed.
     """
-    script, case, op = _Script(target.specs), failure.case, target.said["op"]
+    script, op = _Script(target.specs), target.said["op"]
     arguments = [
-        script.name_for(target.fn, "fn"),
-        repr(target.op.name) if isinstance(op, str) else script.name_for(op, "definition"),
+        script.expression(target.said["fn"], "fn"),
+        repr(target.op.name) if isinstance(op, str) else script.expression(op, "definition"),
     ]
     keywords = _keywords(script, target, settings)
-    sources = {name: array_source(values) for name, values in case.arrays.items()}
-    if failure.cause == KEEPS_STATE.text or not all(sources.values()):
-        search = {"axis": target.axis, "dtype": target.dtype, "seed": settings.seed}
-        search["effort"] = settings.effort if settings.effort > 1 else None
-        source = script.call("assert_correct", arguments, _literals(search) | keywords)
-        return replace(failure, reproducer=source)
-    cotangents: list[str] = []
-    for name, each in sources.items():
+    case, is_statistical = (
+        failure.case,
+        failure.case.recipe and failure.case.recipe.source == "ordinary" and not failure.miss,
+    )
+    needs_search = failure.cause == KEEPS_STATE.text or is_statistical
+    if not needs_search and _is_writable(case, target.said["inputs"]):
+        arguments += _replayed(script, case, target, keywords)
+        return replace(failure, reproducer=script.call("replay", arguments, keywords))
+    search: dict[str, object] = {"axis": target.axis, "dtype": target.dtype, "seed": settings.seed}
+    search["effort"] = None if settings.effort == 1 else settings.effort
+    if (inputs := target.said["inputs"]) is not None:
+        keywords["inputs"] = script.whole(inputs, "inputs")
+    keywords |= {} if target.gradients else {"gradients": "False"}
+    return replace(
+        failure, reproducer=script.call("assert_correct", arguments, _literals(search) | keywords)
+    )
+
+
+def _is_writable(case: Case, inputs: Any) -> bool:
+    if case.form.positional and case.form.keywords and not _is_described(inputs):
+        return False  # Examples go in a list or in a dict.
+    constants = trees.leaves((case.form.positional, case.form.keywords), records=False).values()
+    return all(map(array_source, case.shown.values())) and all(map(literal_source, constants))
+
+
+def _is_described(inputs: Any) -> bool:
+    return inputs is None or all(isinstance(each, str) for each in trees.leaves(inputs).values())
+
+
+def _replayed(script: "_Script", case: Case, target: Target, keywords: dict[str, str]) -> list[str]:
+    """The arrays to pass by position. The rest goes into `keywords`."""
+    form, inputs, names = case.form, target.said["inputs"], {}
+    for name, values in case.shown.items():
+        source = str(array_source(values))
         laid_out = (
-            f"mathcheck.layouts.{case.layouts[name]}({each})" if name in case.layouts else each
+            f"mathcheck.layouts.{case.layouts[name]}({source})" if name in case.layouts else source
         )
-        (arguments if name in case.args else cotangents).append(script.assign(name, str(laid_out)))
-    if cotangents:
-        keywords["cotangent"] = f"({', '.join(cotangents)})" if cotangents[1:] else cotangents[0]
-    source = script.call("replay", arguments, _literals({"axis": case.form.axis}) | keywords)
-    return replace(failure, reproducer=source)
+        names[name] = Source(script.assign(name, laid_out))
+    if cotangents := tuple(names[name] for name in case.cotangents):
+        keywords["cotangent"] = repr(cotangents if cotangents[1:] else cotangents[0])
+    if held := form.held(names):
+        keywords["parameters"] = repr(held)
+    if target.dtype != first_dtype(case.args[name] for name in form.inputs):
+        keywords["dtype"] = repr(target.dtype)
+    keywords |= _literals({"axis": form.axis})
+    if _is_described(inputs):
+        keywords |= _literals({"inputs": inputs})
+        return [names[each.name] for each in form.arguments if not each.is_held]
+
+    def example(path: str, leaf: Any) -> Source:
+        if not isinstance(leaf, Ref):
+            source = literal_source(leaf)
+            return Source(f"mathcheck.fixed({source})" if isinstance(leaf, str | int) else source)
+        argument = form.named[leaf]
+        if argument.role == "out":
+            return Source(f"mathcheck.out({names[leaf]})")
+        is_fixed = is_real(case.args[leaf]) and not argument.domain.varies
+        return Source(f"mathcheck.fixed({names[leaf]})") if is_fixed else names[leaf]
+
+    positional, named = trees.mapped(example, (list(form.positional), form.keywords), records=False)
+    keywords["inputs"] = repr(positional or named)
+    return []
 
 
 def _keywords(script: "_Script", target: Target, settings: Settings) -> dict[str, str]:
     """The source of each setting that differs from its default."""
     keywords = _literals(
         {
-            "inputs": target.said.get("inputs"),
             "options": dict(target.options) or None,
             "framework": target.framework,
             "device": None if target.device == "cpu" else target.device,
@@ -67,10 +119,10 @@ def _keywords(script: "_Script", target: Target, settings: Settings) -> dict[str
         }
     )
     if target.grad:
-        keywords["grad"] = script.name_for(target.grad, "grad")
+        keywords["grad"] = script.expression(target.grad, "grad")
     if target.laws:
         keywords["laws"] = (
-            f"[{', '.join(script.name_for(law.check, 'law') for law in target.laws)}]"
+            f"[{', '.join(script.expression(law.check, 'law') for law in target.laws)}]"
         )
     if target.limits != Limits():
         keywords["limits"] = f"mathcheck.{target.limits!r}"
@@ -88,23 +140,47 @@ class _Script:
     taken: set[str] = field(default_factory=lambda: {use.rstrip(".") for use in _IMPORTS})
 
     def assign(self, name: str, source: str) -> str:
+        name = re.sub(r"\W+", "_", name.removeprefix(HELD)).strip("_")
+        name = name if name.isidentifier() and not keyword.iskeyword(name) else f"_{name}"
         while name in self.taken:
             name += "_"
         self.taken.add(name)
         self.lines.append(f"{name} = {source}")
         return name
 
-    def name_for(self, thing: Any, role: str) -> str:
+    def whole(self, tree: Any, role: str) -> str:
+        """An expression for descriptions, examples and constants, or for what builds them."""
+
+        def written(path: str, leaf: Any) -> Source:
+            value = unmarked(leaf)
+            source = (
+                array_source(frameworks.as_numpy(value))
+                if frameworks.is_array(value)
+                else literal_source(value)
+            )
+            return Source(
+                f"mathcheck.{leaf.kind}({source})" if source and value is not leaf else source or ""
+            )
+
+        parts = trees.mapped(written, tree, records=False)
+        is_written = role not in self.specs and all(trees.leaves(parts).values())
+        return repr(parts) if is_written else self.expression(tree, role)
+
+    def expression(self, thing: Any, role: str) -> str:
         """An expression for one of the user's objects, which loads it if it has a home."""
+        if isinstance(thing, Mark) and role not in self.specs:
+            return f"mathcheck.fixed({self.expression(thing.value, role)})"
         if spec := self.specs.get(role):
             return self.assign(role, f"mathcheck.load({spec!r})")
         if (
             isinstance(thing, functools.partial)
             and not thing.args
-            and all(map(_is_literal, thing.keywords.values()))
+            and all(map(literal_source, thing.keywords.values()))
         ):
-            keywords = "".join(f", {name}={value!r}" for name, value in thing.keywords.items())
-            return f"functools.partial({self.name_for(thing.func, role)}{keywords})"
+            keywords = "".join(
+                f", {name}={literal_source(value)}" for name, value in thing.keywords.items()
+            )
+            return f"functools.partial({self.expression(thing.func, role)}{keywords})"
         name = str(getattr(thing, "__name__", ""))
         if not name.isidentifier() or keyword.iskeyword(name):
             name = role
@@ -117,9 +193,12 @@ class _Script:
     def call(self, function: str, arguments: Sequence[str], keywords: Mapping[str, str]) -> str:
         written = ", ".join([*arguments, *(f"{name}={value}" for name, value in keywords.items())])
         body = "\n".join([*self.lines, f"mathcheck.{function}({written})"])
-        return (
-            f"import {', '.join(module for use, module in _IMPORTS.items() if use in body)}\n{body}"
+        used = (
+            module
+            for use, module in _IMPORTS.items()
+            if re.search(rf"(?<![\w./']){re.escape(use)}", body)
         )
+        return f"import {', '.join(used)}\n{body}"
 
 
 def _home(thing: Any, name: str) -> str | None:
@@ -140,11 +219,3 @@ def _home(thing: Any, name: str) -> str | None:
         Path(sysconfig.get_path(kind)).resolve() for kind in ("purelib", "platlib", "stdlib")
     )
     return module if any(map(file.is_relative_to, installed)) else str(file)
-
-
-def _is_literal(value: object) -> bool:
-    return (
-        value is None
-        or isinstance(value, int | str)
-        or (isinstance(value, float) and math.isfinite(value))
-    )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from mathcheck.properties.laws.failure import Failure
+from mathcheck.properties.residuals import Accuracy
 
 Status = Literal["passed", "failed", "not checked"]
 
@@ -18,6 +19,8 @@ class Sample:
     ulp: float
     share: float
     """The error over the allowance, the gradients' included."""
+    counts: bool = True
+    """Not if the allowance is as large as the result on most of it."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,10 @@ class Verdict:
     samples: tuple[Sample, ...] = field(default=(), repr=False)
     calls: int = 0
     """How often the function was called."""
+    accuracy: Mapping[str, Accuracy] = field(default_factory=dict)
+    """Of each result and gradient, on ordinary input."""
+    extent: Mapping[str, int] = field(default_factory=dict)
+    """The greatest length at which each dimension was checked."""
 
     @property
     def status(self) -> Status:

@@ -2,20 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-
-import numpy as np
+from dataclasses import dataclass, field, replace
 
 from mathcheck.engine.budget import Budget
-from mathcheck.engine.kernel import BoundKernel
-from mathcheck.engine.results import Sample
+from mathcheck.engine.kernel import BoundKernel, Raised
+from mathcheck.engine.tally import Tally
 from mathcheck.properties.causes.evidence import LONG
 from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.laws.law import Law
+from mathcheck.properties.laws.failure import Failure
+from mathcheck.properties.laws.law import Broken, Law
 from mathcheck.properties.laws.trial import Trial
-from mathcheck.properties.laws.universal import gradient_is_finite, has_right_shape, is_finite, runs
+from mathcheck.properties.laws.universal import gradient_runs, has_right_shape, runs
 
-_FEWEST_CASES = 13
+_AFTER_A_FAULT = 3000
+"""What is left of the budget, to find a second fault or a clearer input: under a second."""
+
+_FEWEST_CASES = 6
 """However large they are: these have the kinds of value that find the most."""
 
 _MISSHAPEN = 2000
@@ -25,63 +27,107 @@ _FAILING_KEPT, _PASSING_KEPT, _LARGEST_KEPT = 12, 70, 150_000
 """Each cause is tested on all the evidence, so this much keeps a diagnosis quick."""
 
 
+Lead = tuple[Law, bool]
+"""A broken law, and whether it takes a layout to break it. Those are faults of their own."""
+
+
 @dataclass
 class Search:
     kernel: BoundKernel
     laws: Sequence[Law]
     budget: Budget
-    leads: dict[Law, Trial] = field(default_factory=dict)
+    leads: dict[Lead, Trial] = field(default_factory=dict)
     """For each law that was the first broken on some input, the clearest and smallest of those."""
-    failing: dict[Law, list[Trial]] = field(default_factory=lambda: defaultdict(list))
+    failing: dict[Lead, list[Trial]] = field(default_factory=lambda: defaultdict(list))
     passing: list[Trial] = field(default_factory=list)
-    notes: dict[Law, Trial] = field(default_factory=dict)
+    notes: dict[Law, Failure] = field(default_factory=dict)
     applied: set[Law] = field(default_factory=set)
     broken: set[Law] = field(default_factory=set)
-    samples: list[Sample] = field(default_factory=list)
-    judged: list[float] = field(default_factory=list)
-    """For each input, the share of its result that had a right answer."""
+    tally: Tally = field(default_factory=Tally)
+    refused_layouts: dict[str, str] = field(default_factory=dict)
     is_cut_short: bool = False
+    first_lead: tuple[Law, Trial] = field(init=False)
 
     def run(self, cases: Iterable[Case]) -> None:
         for case in cases:
-            if self.broken & {runs, has_right_shape} and case.size > _MISSHAPEN:
+            is_misshapen = (runs, False) in self.leads or (has_right_shape, False) in self.leads
+            if is_misshapen and case.size > _MISSHAPEN and self.tally.turns:
                 continue
-            trial = self.judge(case, [law for law in self.laws if self._is_due(law, case)])
-            self.judged.append(_judged(trial))
-            if is_finite in trial.applied:
-                self.samples.append(_sample(trial))
-            if not self.budget and len(self.judged) >= _FEWEST_CASES:
-                self.is_cut_short = True
+            if case.layouts and any(takes_layout for _, takes_layout in self.leads):
+                case = replace(case, layouts={})
+            self.tally.add(self.judge(case, [law for law in self.laws if self._is_due(law, case)]))
+            if not self.budget and self.tally.turns >= _FEWEST_CASES:
+                self.is_cut_short = not self.broken
                 break
 
-    def judge(self, case: Case, laws: Iterable[Law]) -> Trial:
-        trial = Trial(self.kernel, case, hasty=bool(self.broken))
-        trial.judge(law for law in laws if law not in self.notes)
-        self.budget.spend(case, trial.runs)
+    def judge(self, case: Case, laws: Sequence[Law]) -> Trial:
+        trial = self._judged(case, laws)
+        broken = _broken(trial)
+        if broken and case.layouts:
+            plain = self._judged(replace(case, layouts={}), laws)
+            if _broken(plain) or self._is_refused(trial):
+                trial, broken = plain, _broken(plain)
         self.applied.update(trial.applied)
-        self.notes |= {law: trial for law in trial.failures if law.note}
-        broken = [law for law in trial.failures if not law.note]
+        self.notes |= {law: each for law, each in trial.failures.items() if law.note}
         self.broken.update(broken)
         # A side effect is a fault of its own, beside any wrong result. But writing to a broadcast
         # array spoils the result as well.
-        harmless = None if "broadcast" in case.layouts.values() else "state"
+        harmless = None if "broadcast" in trial.case.layouts.values() else "state"
         for position, law in enumerate(broken):
-            is_first = all(each.group == harmless for each in broken[:position])
-            if is_first or law in self.kernel.target.laws:
-                best = self.leads.setdefault(law, trial)
-                self.leads[law] = max(
+            if law.is_users or all(each.group == harmless for each in broken[:position]):
+                lead = law, bool(trial.case.layouts)
+                if not self.leads:
+                    self.first_lead = law, trial
+                best = self.leads.setdefault(lead, trial)
+                self.leads[lead] = max(
                     best, trial, key=lambda each: (each.failures[law].clarity, -each.case.size)
                 )
-                _keep(trial, self.failing[law], _FAILING_KEPT)
+                _keep(trial, self.failing[lead], _FAILING_KEPT)
         if trial.applied and not broken:
             _keep(trial, self.passing, _PASSING_KEPT)
         return trial
 
+    def _judged(self, case: Case, laws: Sequence[Law]) -> Trial:
+        trial = Trial(self.kernel, case, hasty=bool(self.broken))
+        trial.judge(law for law in laws if law not in self.notes)
+        self.budget.spend(case, trial.work)
+        if _broken(trial) and not self.broken:
+            self.budget.left = min(self.budget.left, _AFTER_A_FAULT)
+        return trial
+
+    def _is_refused(self, trial: Trial) -> bool:
+        """Whether it turned a layout down on purpose, which is then recorded."""
+        if not trial.failures.keys() & {runs, gradient_runs}:
+            return False
+        try:
+            self.kernel.call(
+                trial.case.without_cotangents()
+            ) if runs in trial.failures else self.kernel.differentiate(trial.with_cotangents)
+        except Raised as error:
+            # Autograd hands a backward pass any layout that it likes.
+            if (
+                error.refuses_layout
+                and not trial.case.layouts.keys() <= trial.case.cotangents.keys()
+            ):
+                self.refused_layouts |= dict.fromkeys(trial.case.layouts.values(), str(error))
+                return True
+        except Broken:
+            pass
+        return False
+
     def _is_due(self, law: Law, case: Case) -> bool:
-        turn = len(self.judged)
+        turn = self.tally.turns
+        if law.ordinary:
+            is_ordinary = case.recipe is not None and case.recipe.source == "ordinary"
+            groups = {each.group for each, takes_layout in self.leads if not takes_layout}
+            return is_ordinary and law.group not in groups and "values" not in groups
         if law.every != 1 and self.budget.compiles and case.form is not self.kernel.forms[0]:
             return False  # The occasional laws try new shapes.
         return law.every > 0 and turn % law.every == 0 and (turn == 0 or case.size <= law.largest)
+
+
+def _broken(trial: Trial) -> list[Law]:
+    return [law for law in trial.failures if not law.note]
 
 
 def _keep(trial: Trial, evidence: list[Trial], most_short: int) -> None:
@@ -92,28 +138,9 @@ def _keep(trial: Trial, evidence: list[Trial], most_short: int) -> None:
         for dim, size in case.sizes.items()
     )
     is_short = len(evidence) < most_short and case.size < LONG
-    if is_short or not evidence or (is_longer and case.size < _LARGEST_KEPT):
+    if (
+        is_short
+        or (not evidence and case.size < _LARGEST_KEPT)
+        or (is_longer and case.size < _LARGEST_KEPT)
+    ):
         evidence.append(trial)
-
-
-def _sample(trial: Trial) -> Sample:
-    precision, ulp = trial.given.precision, 0.0
-    for claim, expected in zip(trial.value_claims, trial.expected, strict=True):
-        # An error is counted at the largest term: where terms cancel, none is small beside the
-        # result.
-        size = np.maximum(np.abs(claim.expected), expected.cancelled)
-        unit = np.maximum(precision.spacing(size), precision.underflow)
-        errors = np.abs(claim.got - claim.expected) / unit
-        judged = errors if trial.is_ordinary else np.where(np.isfinite(claim.allowed), errors, 0)
-        ulp = max(ulp, float(np.fmax.reduce(judged, axis=None, initial=0)))
-    gradients = trial.gradient_claims if gradient_is_finite in trial.applied else []
-    first = np.abs(trial.args[0])
-    magnitude = float(first.max(where=first < np.inf, initial=0))
-    share = max(claim.share for claim in trial.value_claims + gradients)
-    return Sample(trial.case.size, magnitude, ulp, share)
-
-
-def _judged(trial: Trial) -> float:
-    if is_finite not in trial.applied or trial.is_ordinary:
-        return float(bool(trial.applied))
-    return float(np.mean([each.judged.mean() for each in trial.value_claims]))

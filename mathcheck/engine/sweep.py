@@ -10,8 +10,8 @@ import numpy as np
 from mathcheck.engine.bind import bind
 from mathcheck.engine.kernel import BoundKernel
 from mathcheck.engine.target import Target
-from mathcheck.engine.verdict import quiet
 from mathcheck.errors import CannotCheck
+from mathcheck.frameworks.state import isolated
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.regimes import LARGEST
 from mathcheck.properties.laws.law import Broken
@@ -87,7 +87,7 @@ def total(sweeps: Iterable[Sweep]) -> Sweep:
     return reduce(Sweep.__add__, sweeps, Sweep())
 
 
-@quiet()
+@isolated()
 def bind_for_sweep(target: Target) -> BoundKernel:
     if len(target.op.signature.names) > 1 or target.op.signature.axes:
         raise CannotCheck(
@@ -96,7 +96,7 @@ def bind_for_sweep(target: Target) -> BoundKernel:
     return bind(replace(target, gradients=False))
 
 
-@quiet()
+@isolated()
 def sweep_part(kernel: BoundKernel, patterns: range) -> Sweep:
     dtype = kernel.forms[0].dtype.dtype
     blocks = (patterns[start : start + _BLOCK] for start in range(0, len(patterns), _BLOCK))

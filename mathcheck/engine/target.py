@@ -6,8 +6,9 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
+from mathcheck.marks import unmarked
 from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.inputs.forms import Axis, Form
+from mathcheck.properties.inputs.forms import Axis
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.laws.law import Law
 from mathcheck.properties.ops import Op
@@ -36,7 +37,7 @@ class Target:
     laws: tuple[Law, ...] = ()
     limits: Limits = field(default_factory=Limits)
     said: Mapping[str, Any] = field(default_factory=dict)
-    """The `op` and any `inputs` as the user gave them, for a reproducer to give again."""
+    """`fn`, `op` and `inputs` as the user gave them, for a reproducer to give again."""
     specs: Mapping[str, str] = field(default_factory=dict)
     """Where `fn`, `grad` or `op` was loaded from, if that is known."""
     watch: Callable[[Call], AbstractContextManager[object]] = nullcontext
@@ -47,23 +48,20 @@ class Target:
         declared = self.limits.ranks
         return [rank for rank in self.op.signature.ranks if not declared or rank in declared]
 
-    def form(self, rank: int, axis: Axis, arity: int) -> Form:
-        options = {**self.op.defaults, **self.options}
-        return self.limits.narrow(self.op.signature.form(rank, axis, arity, options), self.dtype)
-
 
 @dataclass(frozen=True)
 class Settings:
     """`strict` holds the kinds of note that count as failures."""
 
     seed: int = 0
-    effort: int = 1
+    effort: float = 1
     strict: frozenset[str] = frozenset()
     unusual: bool = True
     """Whether to end with the laws that try input which users do not bring."""
 
 
 def name_of(fn: Any) -> str:
+    fn = unmarked(fn)
     return (
         name_of(fn.func)
         if isinstance(fn, functools.partial)

@@ -1,8 +1,8 @@
 """The engine's entry points: a verdict by search, and one on a given input."""
 
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import operator
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from itertools import islice
 
@@ -17,64 +17,80 @@ from mathcheck.engine.results import Verdict
 from mathcheck.engine.search import Search
 from mathcheck.engine.target import Settings, Target
 from mathcheck.errors import CannotCheck
+from mathcheck.frameworks.state import isolated
 from mathcheck.properties.inputs.cases import Case
+from mathcheck.properties.inputs.forms import HELD
 from mathcheck.properties.inputs.layouts import layout_of
 from mathcheck.properties.inputs.limits import Limits
+from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.laws.failure import Failure
-from mathcheck.properties.laws.law import Law
-from mathcheck.properties.laws.trial import Trial
+from mathcheck.properties.laws.law import BadLaw, Law
+from mathcheck.properties.laws.universal import gradient_matches_reference
 from mathcheck.properties.precision import Array
 
 _SEARCH = 14_000
 """The budget for each unit of effort: a few seconds. Only large fixed sizes use it up."""
 
-_MOSTLY = 0.5
-"""An op with no right answer on a larger share of the results vouches for nothing."""
+_WORTH_SAYING = 0.0005
+"""A smaller share would be printed as 0.0%."""
 
 
-@contextmanager
-def quiet() -> Iterator[None]:
-    """Overflow is what is being looked for, so it must not warn, or raise under -W error."""
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")
-        yield
-
-
-@quiet()
+@isolated()
 def reach_verdict(target: Target, settings: Settings) -> Verdict:
     try:
         kernel = bind(target)
     except Refused as error:
         reason = f"{target.dtype} ({error})"
         return Verdict(target.name, target.op.name, target.dtype, unchecked=(reason,))
-    budget = Budget(_SEARCH * settings.effort, kernel.framework.compiles_each_shape)
-    search = Search(kernel, _laws(target, settings), budget)
-    search.run(plan.cases(kernel, settings))
-    # These laws try input that users do not bring. It may kill the function, so it comes last.
-    if search.passing and not search.broken and settings.unusual:
-        unusual = replace(search.passing[0].case, unusual=True)
-        search.judge(unusual, [law for law in search.laws if not law.every])
-    return _verdict(search, explain.failures(search), settings)
+    search = Search(
+        kernel, _laws(target, settings), Budget(_SEARCH * settings.effort, kernel.compiles)
+    )
+    with _judging(kernel), closing(plan.cases(search, settings)) as cases:
+        search.run(cases)
+        # These laws try input that users do not bring. It may kill the function, so it comes last.
+        if search.passing and not search.broken and settings.unusual and settings.effort >= 1:
+            unusual = replace(search.passing[0].case, unusual=True)
+            search.judge(unusual, [law for law in search.laws if not law.every])
+        return _verdict(search, explain.failures(search), settings)
 
 
-@quiet()
-def judge_input(target: Target, settings: Settings, arrays: Sequence[Array]) -> Verdict:
-    """Apply every law to one input: the arguments, and then any cotangents."""
+@isolated()
+def judge_input(
+    target: Target,
+    settings: Settings,
+    args: Sequence[Array],
+    cotangents: Sequence[Array],
+    parameters: Mapping[str, Array],
+) -> Verdict:
+    """Apply every law to one input. With no `args`, that is the op's own examples."""
     kernel = bind(target)
-    laws = [law for law in _laws(target, settings) if not law.note]
-    search, cases = Search(kernel, laws, Budget(0)), list(_cases(kernel, arrays))
+    laws = [law for law in _laws(target, settings) if not (law.note or law.ordinary)]
+    search = Search(kernel, laws, Budget(0))
+    cases = list(_cases(kernel, args, cotangents, parameters))
     if not cases:
-        shapes = ", ".join(str(values.shape) for values in arrays)
+        shapes = ", ".join(str(values.shape) for values in (*args, *cotangents))
         raise CannotCheck(
             f"{target.name} takes no arrays of the shapes {shapes} as {target.op.name}."
         )
-    found = (each for case in cases for each in search.judge(case, laws).failures.values())
-    return _verdict(search, list(islice(found, 1)), settings)
+    with _judging(kernel):
+        trials = (search.judge(case, laws) for case in cases)
+        found = (each for trial in trials for each in trial.failures.values())
+        return _verdict(search, list(islice(found, 1)), settings)
+
+
+@contextmanager
+def _judging(kernel: BoundKernel) -> Iterator[None]:
+    try:
+        yield
+    except BadLaw as error:
+        raise CannotCheck(str(error)) from None
+    finally:
+        kernel.framework.close()
 
 
 def _verdict(search: Search, failures: Sequence[Failure], settings: Settings) -> Verdict:
-    kernel, target = search.kernel, search.kernel.target
-    answered = failures or np.mean(search.judged or 1) >= _MOSTLY
+    kernel, target, tally = search.kernel, search.kernel.target, search.tally
+    answered = failures or tally.is_enough
     held = [law for law in search.laws if answered and law in search.applied and not law.note]
     return Verdict(
         target.name,
@@ -83,12 +99,14 @@ def _verdict(search: Search, failures: Sequence[Failure], settings: Settings) ->
         kernel.framework.name,
         kernel.axis,
         tuple(with_reproducer(each, target, settings) for each in failures),
-        tuple(_note(law, trial) for law, trial in search.notes.items()),
+        tuple(_note(law, failure) for law, failure in search.notes.items()),
         (*kernel.unchecked, *_left_out(search)),
         {law.name: law.group for law in held},
         tuple(law.name for law in search.laws if failures and law in search.broken),
-        tuple(search.samples),
+        tuple(tally.samples),
         kernel.calls,
+        tally.accuracy,
+        tally.extent,
     )
 
 
@@ -99,20 +117,40 @@ def _laws(target: Target, settings: Settings) -> list[Law]:
     return [*laws, *target.laws]
 
 
-def _cases(kernel: BoundKernel, arrays: Sequence[Array]) -> Iterator[Case]:
+def _cases(
+    kernel: BoundKernel,
+    args: Sequence[Array],
+    cotangents: Sequence[Array],
+    parameters: Mapping[str, Array],
+) -> Iterator[Case]:
     """The arrays in each form that their shapes fit."""
     for form in kernel.forms:
-        case = Case.of(form, [np.array(each, order="C") for each in arrays])
-        layouts = zip(case.arrays, map(layout_of, arrays), strict=False)
-        if len(arrays) - len(form.arguments) in (0, len(form.outputs)) and case.is_consistent:
-            yield replace(case, layouts={name: its for name, its in layouts if its != "contiguous"})
+        case = Recipe(form, form.usual, source="given").build()
+        names = [each.name for each in case.form.arguments if not each.is_held]
+        if len(args) not in (0, len(names)) or len(cotangents) not in (0, len(case.form.outputs)):
+            continue
+        given = dict(zip(names, args, strict=False)) | {
+            HELD + name: x for name, x in parameters.items()
+        }
+        given |= {each.name: g for each, g in zip(case.form.cotangents, cotangents, strict=False)}
+        plain = {name: np.array(values, order="C") for name, values in given.items()}
+        layouts = {name: its for name, x in given.items() if (its := layout_of(x)) != "contiguous"}
+        case = replace(
+            case.with_arrays(plain),
+            cotangents={name: x for name, x in plain.items() if name not in case.args},
+            layouts=layouts if args else {**case.layouts, **layouts},
+            recipe=None,
+        )
+        if case.is_consistent:
+            yield case
 
 
-def _note(law: Law, trial: Trial) -> str:
-    miss, x = trial.failures[law].miss, trial.args[0]
-    if miss is None:
-        return f"{law.note}: {trial.failures[law].detail}"
-    where = f" at {trial.case.first} = {x[miss.index]:.4g}" if len(miss.index) == x.ndim else ""
+def _note(law: Law, failure: Failure) -> str:
+    miss, x = failure.miss, failure.case.wide[0]
+    if miss is None or law.note != "tail":
+        return f"{law.note}: {failure.detail}"
+    is_elementwise = len(miss.index) == x.ndim and all(map(operator.lt, miss.index, x.shape))
+    where = f" at {failure.case.first} = {x[miss.index]:.4g}" if is_elementwise else ""
     return (
         f"{law.note}: loses relative accuracy; the {miss.of}{where} is "
         f"{miss.got:.6g}, not {miss.expected:.6g}"
@@ -120,19 +158,19 @@ def _note(law: Law, trial: Trial) -> str:
 
 
 def _left_out(search: Search) -> Iterator[str]:
-    target = search.kernel.target
+    kernel, target, tally = search.kernel, search.kernel.target, search.tally
     if target.limits != Limits():
         yield f"anything outside {target.limits!r}"
-    yield from (
-        f"your law {law.name}, which applied to no input"
-        for law in target.laws
-        if law not in search.applied
-    )
+    if refused := search.refused_layouts:
+        yield f"{', '.join(refused)} input ({next(iter(refused.values()))})"
+    for law in (law for law in target.laws if law not in search.applied):
+        yield f"your law {law.name}, which applied to no input"
+    if kernel.differentiates and gradient_matches_reference not in search.applied:
+        yield "gradients (the definition has none on any input that was tried)"
     if search.is_cut_short:
         yield "some kinds of input, since each is so large; more effort tries more"
-    unjudged = 1 - float(np.mean(search.judged or 1))
-    if unjudged > 0:
-        yield (
-            f"{unjudged:.1%} of the results, where the definition overflows, is undefined or raises"
-        )
+    if tally.blank:
+        yield f"{tally.blank:,} more inputs, where the allowance is as large as the result"
+    if (share := tally.undefined / max(tally.turns, 1)) >= _WORTH_SAYING:
+        yield f"{share:.1%} of the results, where the definition overflows, is undefined or raises"
     yield from target.op.oracle.caveats

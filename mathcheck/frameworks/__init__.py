@@ -1,7 +1,9 @@
 """One small adapter for each array library. An adapter imports its library only when it is used."""
 
+import functools
 import importlib
 import sys
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -13,15 +15,7 @@ from mathcheck.properties.precision import Array
 
 _ADAPTERS = {"numpy": ("base", "Framework"), "torch": ("torch", "Torch"), "jax": ("jax", "Jax")}
 
-__all__ = [
-    "Framework",
-    "NoBackward",
-    "as_numpy",
-    "framework_named",
-    "framework_of",
-    "loaded",
-    "results_in",
-]
+__all__ = ["Framework", "NoBackward"]
 
 
 def framework_named(name: str, device: str = "cpu") -> Framework:
@@ -41,11 +35,36 @@ def as_numpy(value: Any) -> Array:
     return framework_named(framework_of(value)).to_numpy(value)
 
 
+def is_array(value: Any) -> bool:
+    if framework_of(value) == "numpy":
+        return isinstance(value, np.ndarray)
+    return hasattr(value, "shape") and hasattr(value, "dtype") and not isinstance(value, type)
+
+
 def results_in(result: Any) -> dict[str, Any]:
-    """The arrays in what a function returns, under the names that reports use."""
-    is_numbers = isinstance(result, list) and not any(map(np.ndim, result[:1]))
-    arrays = [result] if is_numbers else list(trees.leaves(result).values())
-    return {f"result {i + 1}" if arrays[1:] else "result": each for i, each in enumerate(arrays)}
+    """The arrays and numbers in what a function returns, under the names that reports use."""
+    if isinstance(result, np.ndarray) or (
+        isinstance(result, list) and result and all(map(_is_number, trees.leaves(result).values()))
+    ):
+        return {"result": result}
+    leaves = trees.leaves(result).items()
+    found = {path: each for path, each in leaves if is_array(each) or _is_number(each)}
+    if len(found) < 2:
+        return {} if result is None else {"result": next(iter(found.values()), result)}
+    return {
+        f"result{path}" if "'" in path else f"result {i + 1}": each
+        for i, (path, each) in enumerate(found.items())
+    }
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float | np.generic)
+
+
+def home_of(fn: Any) -> str:
+    """The framework that a callable belongs to, through any partial or bound method."""
+    inner = fn.func if isinstance(fn, functools.partial) else fn
+    return framework_of(inner.__self__ if isinstance(inner, MethodType) else inner)
 
 
 def loaded() -> list[str]:
@@ -55,5 +74,10 @@ def loaded() -> list[str]:
 
 def framework_of(value: Any) -> str:
     """The framework that an array, module or compiled function belongs to."""
-    packages = {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
+    return _framework_of(type(value))  # type: ignore[arg-type]
+
+
+@functools.lru_cache(256)
+def _framework_of(kind: type) -> str:
+    packages = {each.__module__.partition(".")[0] for each in kind.__mro__}
     return "torch" if "torch" in packages else "jax" if packages & {"jax", "jaxlib"} else "numpy"

@@ -1,50 +1,102 @@
 """What an adapter does. The defaults serve NumPy."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from mathcheck.errors import CannotCheck
-from mathcheck.frameworks.noise import Noise, NoisyArray
+from mathcheck.frameworks.noise import Noise
+from mathcheck.frameworks.numpy_tracing import TracedArray
 from mathcheck.properties.inputs.forms import Form
 from mathcheck.properties.inputs.layouts import LAYOUTS
-from mathcheck.properties.precision import Array, Precision
+from mathcheck.properties.precision import Array, Precision, is_real
 
 Function = Callable[..., Any]
+
+Arrays = Mapping[str, Any]
+"""A framework's own arrays, by name."""
 
 
 class NoBackward(Exception):
     """The framework cannot differentiate this function."""
 
 
+class Prepared:
+    """A callable, ready for one dtype, and the arrays that it holds if it is a module."""
+
+    def __init__(self, fn: Function) -> None:
+        self.fn = fn
+
+    @property
+    def names(self) -> set[str]:
+        """Of everything in it that may hold an array."""
+        return set()
+
+    def held(self) -> dict[str, tuple[Array, bool]]:
+        """Its real arrays by name, and whether each is trained."""
+        return {}
+
+    def holding(
+        self, given: Arrays, working: Precision | None = None
+    ) -> AbstractContextManager[object]:
+        """For one call, it holds the `given` arrays. With `working` it starts afresh, in that."""
+        return nullcontext()
+
+
+@dataclass(frozen=True)
+class Tracing:
+    """How to run a definition."""
+
+    working: Precision
+    stored: Precision
+    """The dtype under test."""
+    plumbing: Collection[str]
+    """The dtypes to which a cast is undone."""
+    noise: Noise | None
+    narrow: Collection[str]
+    """The arguments of the narrowest dtype."""
+    casts: bool
+    """Whether it is known to cast."""
+
+
 class Framework:
     name = "numpy"
     layouts: Sequence[str] = tuple(LAYOUTS)
     """The memory layouts that its arrays can have."""
-    compiles_each_shape = False
     can_mutate = True
 
     def __init__(self, device: str = "cpu") -> None:
         if device != "cpu":
             raise CannotCheck(f"NumPy has no device {device!r}.")
 
-    def prepare(self, fn: Function, dtype: str) -> Function:
-        """The callable to use for inputs of one dtype."""
-        return fn
+    def prepare(self, fn: Function, dtype: str, like: Prepared | None = None) -> Prepared:
+        """`like` is the other side of a comparison, whose arrays are rounded the same way."""
+        return Prepared(fn)
 
     def described_by(self, fn: Function) -> Function:
         """The function whose signature lists the parameters."""
         return fn
 
+    def compiles(self, fn: Function) -> bool:
+        """Whether the calls so far show that it is compiled for each new shape."""
+        return False
+
     def session(self, form: Form) -> AbstractContextManager[object]:
         """What must hold around every call."""
         return nullcontext()
 
+    def close(self) -> None:
+        """Undo what the calls have left behind."""
+
     def from_numpy(self, values: Array) -> Any:
         """An array with the same values and, as far as the library can, the same strides."""
         return values
+
+    def read_back(self, array: Any, source: Array) -> None:
+        """Bring to the memory around `source` what was written to that around `array`."""
 
     def finished(self, result: Any) -> Any:
         """The result, once the work behind it is done and any error is out."""
@@ -54,18 +106,51 @@ class Framework:
         return np.asarray(values)
 
     def vjp(
-        self, fn: Function, args: Mapping[str, Any], wrt: Sequence[str], cotangents: Sequence[Any]
-    ) -> dict[str, Any]:
-        """The gradients for the arguments `wrt`. `fn(args)` returns a list of arrays."""
+        self,
+        fn: Callable[[Arrays], Arrays],
+        args: Arrays,
+        wrt: Sequence[str],
+        cotangents: Sequence[Any],
+    ) -> tuple[Arrays, Arrays]:
+        """The results of `fn(args)` in training mode, and the gradients for `wrt`.
+
+        With no cotangents, there is no backward pass.
+        """
         raise NoBackward("give one as `grad`")
 
-    def computing_in(self, precision: Precision) -> AbstractContextManager[object]:
-        """While a definition runs, the arrays that it creates have this precision."""
-        return nullcontext()
+    @contextmanager
+    def filling_empty(self, value: float) -> Iterator[None]:
+        """Uninitialised real arrays hold this value."""
 
-    def tracing(self, arrays: list[Any], noise: Noise | None) -> AbstractContextManager[list[Any]]:
-        """Yields arrays on which the arithmetic of a definition goes through `noise`."""
-        return nullcontext(NoisyArray.of(arrays, noise) if noise else arrays)
+        def filled(make: Function) -> Function:
+            def empty(*args: Any, **keywords: Any) -> Array:
+                array: Array = make(*args, **keywords)
+                if is_real(array):
+                    array[...] = value
+                return array
+
+            return empty
+
+        originals: dict[str, Function] = {"empty": np.empty, "empty_like": np.empty_like}
+        vars(np).update({name: filled(make) for name, make in originals.items()})
+        try:
+            yield
+        finally:
+            vars(np).update(originals)
+
+    def tracing(self, arrays: Arrays, how: Tracing) -> AbstractContextManager[Arrays]:
+        """Yields the arrays on which to run a definition."""
+        if not (how.noise or how.casts):
+            return nullcontext(arrays)
+        traced = {name: values.view(TracedArray) for name, values in arrays.items()}
+        for name, array in traced.items():
+            vars(array).update(
+                noise=how.noise,
+                plumbing=how.plumbing,
+                working=how.working.dtype,
+                is_narrow=name in how.narrow,
+            )
+        return nullcontext(traced)
 
     def was_traced(self, result: Any) -> bool:
-        return isinstance(result, NoisyArray)
+        return isinstance(result, TracedArray)

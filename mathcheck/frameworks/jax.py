@@ -1,14 +1,15 @@
 """The adapter for JAX: plain, `jit` and `custom_vjp` functions."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import jax
+import numpy as np
 
 from mathcheck.errors import CannotCheck
-from mathcheck.frameworks.base import Framework, Function, NoBackward
+from mathcheck.frameworks.base import Arrays, Framework, Function, NoBackward
 from mathcheck.properties.inputs.forms import Form
 from mathcheck.properties.precision import Array
 
@@ -16,7 +17,6 @@ from mathcheck.properties.precision import Array
 class Jax(Framework):
     name = "jax"
     layouts = ("contiguous",)
-    compiles_each_shape = True
     can_mutate = False
 
     def __init__(self, device: str = "cpu") -> None:
@@ -26,9 +26,13 @@ class Jax(Framework):
         except (RuntimeError, IndexError, ValueError) as error:
             raise CannotCheck(f"JAX cannot use the device {device!r}: {error}") from error
 
+    def compiles(self, fn: Function) -> bool:
+        return True
+
     def session(self, form: Form) -> AbstractContextManager[object]:
         # Without this, JAX turns float64 into float32 and says nothing.
-        return jax.enable_x64(True) if form.dtype.name == "float64" else nullcontext()
+        is_wide = "float64" in (form.dtype.name, *map(form.dtype_of, form.arguments))
+        return jax.enable_x64(True) if is_wide else nullcontext()
 
     def from_numpy(self, values: Array) -> Any:
         return jax.device_put(values, self.device)
@@ -37,14 +41,30 @@ class Jax(Framework):
         return jax.block_until_ready(result)
 
     def vjp(
-        self, fn: Function, args: Mapping[str, Any], wrt: Sequence[str], cotangents: Sequence[Any]
-    ) -> dict[str, Any]:
+        self,
+        fn: Callable[[Arrays], Arrays],
+        args: Arrays,
+        wrt: Sequence[str],
+        cotangents: Sequence[Any],
+    ) -> tuple[Arrays, Arrays]:
+        names: list[str] = []
+
+        def outputs(free: Arrays) -> list[Any]:
+            results = fn({**args, **free})
+            names[:] = results
+            return list(results.values())
+
+        def cotangent_for(g: Any, y: Any) -> Any:
+            is_real = jax.numpy.issubdtype(y.dtype, jax.numpy.floating)
+            return g.astype(y.dtype) if is_real else np.zeros(y.shape, jax.dtypes.float0)
+
         try:
-            free = {name: args[name] for name in wrt}
-            outputs, pullback = jax.vjp(lambda free: fn({**args, **free}), free)
-            pairs = zip(cotangents, outputs, strict=True)
-            (gradients,) = pullback([g.astype(y.dtype) for g, y in pairs])
-            return {name: gradients[name] for name in wrt}
+            values, pullback = jax.vjp(outputs, {name: args[name] for name in wrt})
+            results = dict(zip(names, values, strict=True))
+            if not cotangents:
+                return results, {}
+            (gradients,) = pullback(list(map(cotangent_for, cotangents, values)))
+            return results, {name: gradients[name] for name in wrt}
         except Exception as error:
             if _has_no_rule(error):
                 raise NoBackward(str(error)) from error

@@ -1,141 +1,146 @@
 """Monte Carlo arithmetic: running a definition with a rounding error on every arithmetic result."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from mathcheck.properties.precision import Array
+from mathcheck.frameworks import operations
+from mathcheck.properties.precision import FLOAT64, Array
 
+_DRAWS = 131_071
+"""Errors are cut from one table of random numbers. Its length is prime, so no rows line up."""
 
-def _names(text: str) -> frozenset[str]:
-    return frozenset(text.split())
+_LINEAR, _MASKED = 0.1, 1e9
+"""Up to this error, exp is a straight line. Past this size, its argument is a mask."""
 
-
-# NumPy's and PyTorch's names for operations. Any other is taken to round, and perhaps to jump.
-_EXACT = _names("""
-    abs absolute alias amax amin arange as_strided atleast_1d atleast_2d broadcast_arrays
-    broadcast_to cat clamp clamp_max clamp_min clip clone column_stack concatenate constant_pad_nd
-    copy cummax detach diag diagonal embedding empty empty_like expand expand_dims eye fabs fill
-    flip fmax fmin full full_like gather hstack index index_put index_select lift_fresh masked_fill
-    max maximum min minimum moveaxis ndim neg negative new_empty new_full new_ones new_zeros ones
-    ones_like pad permute positive ravel relu repeat reshape roll scalar_tensor scatter select shape
-    size slice split squeeze stack swapaxes take take_along_axis tile to_copy transpose tril triu
-    unsafe_view vstack where zeros zeros_like
-""")
-_JUMPING = _names("""
-    all any argmax argmin argsort around bitwise_and bitwise_not bitwise_or ceil copysign eq equal
-    floor ge greater greater_equal gt heaviside invert isfinite isinf isnan le less less_equal
-    logical_and logical_not logical_or lt ne not_equal rint round sgn sign sort threshold topk trunc
-""")
-_SMOOTH = _names("""
-    add addcdiv addcmul addmm average baddbmm bmm convolution cos cosh cumprod cumsum diff div
-    divide dot einsum elu erf erfc exp exp2 expit expm1 gelu hypot leaky_relu lerp
-    linalg_vector_norm log log1p log2 log_sigmoid_forward log_softmax logaddexp logcumsumexp
-    logsumexp matmul mean mm mul multiply mv native_batch_norm native_group_norm native_layer_norm
-    norm outer pow power prod reciprocal rsqrt rsub sigmoid silu sin sinh softmax softplus sqrt
-    square std sub subtract sum tanh true_divide var var_mean
-""")
-# The term that a library call cancels inside, where a kernel that spells it out loses digits.
-_CANCELLED: dict[str, Callable[[Sequence[Any]], Any]] = {
-    **dict.fromkeys(_names("log_softmax logsumexp logcumsumexp logaddexp"), lambda operands: 1.0),
-    **dict.fromkeys(_names("gelu silu"), lambda operands: np.abs(operands[0]) if operands else 0.0),
-}
-_FLOAT64_SUBNORMAL = float(np.finfo(np.float64).smallest_subnormal)
+_TIE = 2.0**-44
+"""Enough to part equal float64 numbers, and too little to reorder those of any narrower dtype."""
 
 
 @dataclass
-class Noise:
-    """The errors of one run, and what the run showed about the definition.
+class Trace:
+    """What a run showed about the definition."""
 
-    Two runs with the same seed and opposite `delta` make mirrored errors.
-    """
-
-    rng: np.random.Generator
-    delta: float
-    subnormal: float = _FLOAT64_SUBNORMAL
-    """The spacing near 0, where rounding errors stop shrinking."""
     operations: int = 0
+    elements: int = 0
+    multiplications: int = 0
+    """In matrix products."""
     largest: int = 0
+    terms: int = 1
+    """The longest sum."""
+    rounds: bool = False
+    """Whether it has any arithmetic on real numbers."""
     jumps: bool = False
     """Whether a small error may change the result by a lot, as a comparison's does."""
     opaque: bool = False
     """Whether it used an operation whose cost and kind are not known."""
+    casts: bool = False
+    constants: set[float] = field(default_factory=set)
 
-    def rounds(self, operation: str) -> bool:
+    def made(self, elements: int) -> None:
+        self.elements, self.largest = self.elements + elements, max(self.largest, elements)
+
+    @property
+    def work(self) -> float:
+        """In the units of a budget, each about 0.25 ms. The rates were measured on PyTorch."""
+        return self.operations / 8 + self.elements / 30_000 + self.multiplications / 4e6
+
+
+@dataclass
+class Noise:
+    """The errors of one run. Two with the same seed and opposite `sign` make mirrored errors."""
+
+    seed: int = 0
+    sign: int = 1
+    delta: float = 0.0
+    """The largest relative error of a step."""
+    fine: float = 0.0
+    """The same for a step that depends on no argument of the narrowest dtype, such as an angle."""
+    summing: Callable[[int], float] = lambda terms: 0.0
+    """What a sum of so many terms adds to that."""
+    operands: float = 0.0
+    """The relative error of the operands of a matrix product."""
+    ceiling: float = math.inf
+    """A product of operands past this has no right answer, since no kernel can hold them."""
+    subnormal: float = FLOAT64.subnormal
+    """The spacing near 0, where rounding errors stop shrinking."""
+    tie: float = 0.0
+    """Numbers that differ by less than this may be ranked either way."""
+    constant: Callable[[float], float] = float
+    """How a constant is rounded."""
+    trace: Trace = field(default_factory=Trace)
+
+    def __post_init__(self) -> None:
+        self._start = 7919 * self.seed
+
+    def uniform(self, shape: tuple[int, ...]) -> Array:
+        """Numbers from −1 to 1."""
+        self._start = (1103515245 * self._start + 12345) % 2**31
+        start, size, table = self._start % _DRAWS, math.prod(shape), _table(self.sign)
+        draws = table[start : start + min(size, _DRAWS)]
+        return (draws if size <= _DRAWS else np.resize(draws, size)).reshape(shape)
+
+    def rounds(self, name: str, constants: Sequence[Any] = ()) -> bool:
         """Record an operation, and say whether it has a rounding error."""
-        name = operation.strip("_").removesuffix("_data").removesuffix("_backward")
-        self.operations += 1
-        self.opaque |= name not in _EXACT | _JUMPING | _SMOOTH
-        self.jumps |= self.opaque or name in _JUMPING
-        return name not in _EXACT and name not in _JUMPING
+        trace = self.trace
+        trace.operations += 1
+        trace.opaque |= name not in operations.KNOWN
+        trace.jumps |= trace.opaque or name in operations.JUMPING
+        trace.constants.update(each for each in constants if type(each) in (int, float))
+        return name not in operations.EXACT and name not in operations.JUMPING
 
-    def disturbed(self, values: Array, operation: str = "", operands: Sequence[Any] = ()) -> Array:
-        """The values, each off by a random share of a rounding. What has just overflowed is NaN."""
-        self.largest = max(self.largest, values.size)
-        size = np.abs(values)
-        if operation.startswith("exp"):  # What underflows to 0 is not known to be 0.
-            values = size = np.maximum(size, _FLOAT64_SUBNORMAL) if operation != "expm1" else values
-        relative: Any = self.delta
-        if not size.min(initial=np.inf) * abs(self.delta) > self.subnormal:
-            relative = np.copysign(
-                np.fmin(abs(self.delta) + self.subnormal / np.abs(size), 0.99), self.delta
-            )
-        result: Array = np.asarray(values * (1 + relative * self.rng.uniform(-1, 1, values.shape)))
-        if cancelled := _CANCELLED.get(operation.strip("_")):
-            result = np.asarray(
-                result + cancelled(operands) * self.delta * self.rng.uniform(-1, 1, values.shape)
-            )
+    def on_operands(self, name: str, terms: int) -> float:
+        """The relative error to put on the operands of a sum, so that cancelling does not hide
+        it."""
+        error = self.summing(terms) + self.operands * (name in operations.PRODUCTS)
+        return error if error > self.fine / 4 else 0.0
+
+    def shaken(self, values: Array, delta: float) -> Array:
+        """The values, each off by a random share of `delta`, or of the spacing near 0."""
+        relative: Any = delta
+        if not np.abs(values).min(initial=np.inf) * delta > self.subnormal:
+            relative = np.fmin(delta + self.subnormal / np.abs(values), 0.99)
+        factor = self.uniform(values.shape) * relative
+        factor += 1
+        return np.asarray(values * factor, values.dtype)
+
+    def untied(self, values: Array) -> Array:
+        """The values in float64, with ties broken at random."""
+        room = self.tie + _TIE * np.abs(values) if values.dtype.kind == "f" else 0.25
+        return np.where(np.isfinite(values), values + room * self.uniform(values.shape), values)
+
+    def disturbed(
+        self, values: Array, name: str, operands: Sequence[Any], is_narrow: bool, terms: int
+    ) -> Array:
+        """The result of an operation, with its error. What has just overflowed is NaN."""
+        trace, delta = self.trace, self.delta if is_narrow else self.fine
+        trace.rounds, trace.terms = True, max(trace.terms, terms)
+        if name in operations.STEEP and operands and not trace.jumps:
+            # The error of a large exponent or angle is no longer small in the result.
+            size = np.abs(operands[0])
+            trace.jumps = bool(delta * np.max(size, where=size < _MASKED, initial=0) > _LINEAR)
+        if name in ("exp", "exp2"):  # What underflows to 0 is not known to be 0.
+            values = np.maximum(values, FLOAT64.subnormal)
+        result = self.shaken(values, delta + self.summing(terms))
+        if (cancelled := operations.CANCELLED.get(name)) and operands:
+            result += cancelled(operands[0]) * delta * self.uniform(values.shape)
+        if name in operations.PRODUCTS:
+            trace.multiplications += values.size * terms
+            if self.ceiling < math.inf and any(
+                np.abs(x).max(initial=0) > self.ceiling for x in operands
+            ):
+                result[...] = np.nan
         overflowed = np.isinf(values)
-        if operation and overflowed.any() and not any(np.isinf(each).any() for each in operands):
+        if overflowed.any() and not any(np.isinf(each).any() for each in operands):
             result[overflowed] = np.nan
-        return result.astype(values.dtype, copy=False)
+        return result
 
 
-class NoisyArray(np.ndarray[Any, Any]):
-    """A NumPy array on which every operation goes through a `Noise`."""
-
-    noise: Noise
-
-    @classmethod
-    def of(cls, values: Any, noise: Noise) -> Any:
-        if isinstance(values, tuple | list):
-            parts = [cls.of(each, noise) for each in values]
-            return type(values)(*parts) if hasattr(values, "_fields") else type(values)(parts)
-        if not isinstance(values, np.ndarray | np.floating):
-            return values
-        array = np.asarray(values).view(cls)
-        array.noise = noise
-        return array
-
-    def __array_finalize__(self, source: Any) -> None:
-        self.noise = getattr(source, "noise", None)  # type: ignore[assignment]
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **keywords: Any) -> Any:
-        return self._apply(ufunc.__name__, getattr(ufunc, method), args, keywords)
-
-    def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
-        return self._apply(function.__name__, function, args, keywords)
-
-    def _apply(self, name: str, function: Any, args: Any, keywords: Any) -> Any:
-        args = _plain(args)
-        result = function(*args, **{key: _plain(value) for key, value in keywords.items()})
-        if (
-            self.noise.rounds(name)
-            and isinstance(result, np.ndarray | np.floating)
-            and result.dtype.kind == "f"
-        ):
-            operands = [each for each in args if isinstance(each, np.ndarray | float)]
-            disturbed = self.noise.disturbed(np.asarray(result), name, operands)
-            if keywords.get("out") is None:
-                result = disturbed
-            else:
-                result[...] = disturbed  # type: ignore[index]
-        return self.of(result, self.noise)
-
-
-def _plain(values: Any) -> Any:
-    if isinstance(values, tuple | list):
-        return type(values)(map(_plain, values))
-    return values.view(np.ndarray) if isinstance(values, NoisyArray) else values
+@cache
+def _table(sign: int) -> Array:
+    draws = sign * np.random.default_rng(0).uniform(-1, 1, _DRAWS)
+    return np.concatenate([draws, draws])

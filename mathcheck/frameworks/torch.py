@@ -4,24 +4,40 @@ import copy
 import functools
 import inspect
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from types import MethodType
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.overrides import TorchFunctionMode
 
 from mathcheck.errors import CannotCheck
-from mathcheck.frameworks.base import Framework, Function, NoBackward
-from mathcheck.frameworks.noise import Noise
+from mathcheck.frameworks.base import Arrays, Framework, Function, NoBackward, Prepared, Tracing
+from mathcheck.frameworks.torch_modules import Borrowed, is_scripted
+from mathcheck.frameworks.torch_tracing import Noisy, Widening, default_dtype
 from mathcheck.properties.inputs.forms import Form
-from mathcheck.properties.precision import Array, Precision
+from mathcheck.properties.inputs.layouts import memory_of
+from mathcheck.properties.precision import FLOAT8, Array, Precision
 
-# How PyTorch says that it cannot differentiate an op, a custom op, or code that works in place.
-_NO_BACKWARD = re.compile("derivative for .* not implemented|no autograd formula|inplace operation")
-_STATE = (torch.Tensor, torch.nn.Module, dict, list, tuple, set, MethodType, functools.partial)
+_FOREIGN = {name: getattr(torch, name) for name in ("bfloat16", *FLOAT8)}
+"""The dtypes that PyTorch and NumPy can exchange only as integers."""
+_FOREIGN_NAMES = {dtype: name for name, dtype in _FOREIGN.items()}
+
+_NO_DERIVATIVE = re.compile("derivative for .* not implemented|no autograd formula|must implement")
+"""How PyTorch says that an op, a custom op or an `autograd.Function` has no backward pass."""
+_NOT_FOR_TRAINING = re.compile(
+    r"call numpy\(\)|out=\.\.\. arguments|export tensors that require gradient"
+    "|Inference tensors cannot|view was created in no_grad"
+)
+"""How it stops code that was not written to be differentiated."""
+
+_RECOMPILATIONS = 2**20
+"""Past its limit, which is 8 by default, `torch.compile` runs eager code and says nothing."""
+
+_EMPTY = (torch.empty, torch.empty_like, torch.empty_strided, torch.Tensor.new_empty)
 
 
 class Torch(Framework):
@@ -34,41 +50,66 @@ class Torch(Framework):
             self.device = torch.empty(0, device=device).device
         except (RuntimeError, AssertionError) as error:
             raise CannotCheck(f"PyTorch cannot use the device {device!r}: {error}") from error
+        self._graphs = _compiled_graphs()
 
-    def prepare(self, fn: Function, dtype: str) -> Function:
-        owner = fn.__self__ if isinstance(fn, MethodType) else fn
-        if isinstance(owner, torch.nn.Module):
-            module: Function = _converted(owner, self.device, getattr(torch, dtype))
-            return MethodType(fn.__func__, module) if isinstance(fn, MethodType) else module
+    def prepare(self, fn: Function, dtype: str, like: Prepared | None = None) -> Prepared:
         if function := _autograd_function(fn):
-            return _taking_keywords(function.apply, self.described_by(function))
-        return fn
+            return Prepared(_taking_keywords(function.apply, self.described_by(function)))
+        inner = fn.func if isinstance(fn, functools.partial) else fn
+        module: Any = inner.__self__ if isinstance(inner, MethodType) else inner
+        if is_scripted(fn):
+            return Prepared(copy.deepcopy(module).to(self.device, getattr(torch, dtype)))
+        if not isinstance(module, torch.nn.Module):
+            return Prepared(fn)
+        others = like.borrowed.tensors if isinstance(like, _Module) else {}
+        dtypes = {
+            name: tensor.dtype for name, tensor in others.items() if tensor.is_floating_point()
+        }
+        return _Module(fn, Borrowed(module, self.device, getattr(torch, dtype), dtypes))
 
     def described_by(self, fn: Any) -> Any:
         if function := _autograd_function(fn):
             takes_context = function.setup_context is torch.autograd.Function.setup_context
             return functools.partial(function.forward, None) if takes_context else function.forward
-        return fn.forward if isinstance(fn, torch.nn.Module) else fn
+        return getattr(fn, "_orig_mod", fn).forward if isinstance(fn, torch.nn.Module) else fn
 
-    def session(self, form: Form) -> AbstractContextManager[object]:
-        context: AbstractContextManager[object] = torch.no_grad()
-        return context
+    def compiles(self, fn: Function) -> bool:
+        parts = fn.modules() if isinstance(fn, torch.nn.Module) else [fn]
+        marks = ("_torchdynamo_orig_callable", "_compiled_call_impl")
+        is_marked = any(getattr(part, mark, None) for part in parts for mark in marks)
+        return is_marked or _compiled_graphs() > self._graphs
+
+    @contextmanager
+    def session(self, form: Form) -> Iterator[None]:
+        with torch.no_grad(), _compiling_everything():
+            yield
+
+    def close(self) -> None:
+        if _compiled_graphs() > self._graphs:
+            # Or else the user's function would stay past its limit, and run eagerly from now on.
+            torch._dynamo.reset_code_caches()
 
     def from_numpy(self, values: Array) -> Any:
-        buffer = values
-        while (base := getattr(buffer, "base", None)) is not None:
-            buffer = base
         # The whole buffer goes to the device, so that the gaps between the values go too.
-        flat = buffer.ravel(order="K").view(values.dtype)
-        bfloat16 = values.dtype.name == "bfloat16"
+        flat, size = memory_of(values), values.itemsize
+        offset = (values.ctypes.data - flat.ctypes.data) // size if values.size else 0
+        foreign = _FOREIGN.get(values.dtype.type.__name__)
         tensor = (
-            torch.from_numpy(flat.view(np.int16)).view(torch.bfloat16)
-            if bfloat16
+            torch.from_numpy(flat.view(f"i{size}")).view(foreign)
+            if foreign
             else torch.from_numpy(flat)
         )
-        strides = [stride // values.itemsize for stride in values.strides]
-        offset = (values.ctypes.data - flat.ctypes.data) // values.itemsize
-        return tensor.to(self.device).as_strided(values.shape, strides, offset)
+        strides = [stride // size for stride in values.strides]
+        # Detached, it is no view to autograd, whose backward pass would fill the whole buffer.
+        return tensor.to(self.device).as_strided(values.shape, strides, offset).detach()
+
+    def read_back(self, array: Any, source: Array) -> None:
+        memory = memory_of(source).view(np.uint8)
+        storage = array.untyped_storage()
+        if self.device.type != "cpu" and storage.nbytes() == memory.size:
+            memory[...] = array.new_empty(0, dtype=torch.uint8).set_(storage).numpy(force=True)
+        elif self.device.type != "cpu" or storage.data_ptr() != memory.ctypes.data:
+            source[...] = self.to_numpy(array)  # It was given other memory, as `x.data = y` does.
 
     def finished(self, result: Any) -> Any:
         if self.device.type != "cpu":
@@ -76,102 +117,142 @@ class Torch(Framework):
         return result
 
     def to_numpy(self, values: Any) -> Array:
-        if not isinstance(values, torch.Tensor):
-            return np.asarray(values)
-        if values.dtype == torch.bfloat16:
-            return np.asarray(
-                values.detach()
-                .view(torch.int16)
-                .numpy(force=True)
-                .view(Precision.of("bfloat16").dtype)
-            )
-        return np.asarray(values.numpy(force=True))
+        return _to_numpy(values) if isinstance(values, torch.Tensor) else np.asarray(values)
 
     def vjp(
-        self, fn: Function, args: Mapping[str, Any], wrt: Sequence[str], cotangents: Sequence[Any]
-    ) -> dict[str, Any]:
+        self,
+        fn: Callable[[Arrays], Arrays],
+        args: Arrays,
+        wrt: Sequence[str],
+        cotangents: Sequence[Any],
+    ) -> tuple[Arrays, Arrays]:
         with torch.enable_grad():
-            free = {name: args[name].detach().requires_grad_() for name in wrt}
+            leaves = [args[name].detach().requires_grad_() for name in wrt]
+            # Inside a network an argument is no leaf, so it may be written in place.
+            free = {name: _Passed.apply(leaf) for name, leaf in zip(wrt, leaves, strict=True)}
             try:
-                outputs = fn({**args, **free})
-            except RuntimeError as error:
-                # It ran without gradients, so it uses .numpy(), out= or the like.
-                raise NoBackward(str(error)) from error
+                results = fn({**args, **free})
+            except (RuntimeError, BufferError) as error:
+                if _NOT_FOR_TRAINING.search(str(error)):
+                    raise NoBackward(str(error)) from error
+                raise
+            if not cotangents:
+                return results, {}
             pairs = [
                 (output, cotangent.to(output.dtype))
-                for output, cotangent in zip(outputs, cotangents, strict=True)
+                for output, cotangent in zip(results.values(), cotangents, strict=True)
                 if getattr(output, "requires_grad", False)
             ]
             if not pairs:
                 raise NoBackward("its result does not require grad")
             try:
                 outputs, cotangents = zip(*pairs, strict=True)
-                leaves = list(free.values())
                 gradients = torch.autograd.grad(outputs, leaves, cotangents, materialize_grads=True)
-                return dict(zip(wrt, gradients, strict=True))
             except RuntimeError as error:
-                if isinstance(error, NotImplementedError) or _NO_BACKWARD.search(str(error)):
+                if isinstance(error, NotImplementedError) or _NO_DERIVATIVE.search(str(error)):
                     raise NoBackward(str(error)) from error
                 raise
+        return results, dict(zip(wrt, gradients, strict=True))
+
+    def filling_empty(self, value: float) -> Any:
+        return _FillingEmpty(value)
 
     @contextmanager
-    def computing_in(self, precision: Precision) -> Iterator[None]:
-        before = torch.get_default_dtype()
-        torch.set_default_dtype(getattr(torch, precision.name))
-        try:
-            yield
-        finally:
-            torch.set_default_dtype(before)
-
-    @contextmanager
-    def tracing(self, arrays: list[Any], noise: Noise | None) -> Iterator[list[Any]]:
-        with _NoisyMode(noise) if noise else nullcontext():
+    def tracing(self, arrays: Arrays, how: Tracing) -> Iterator[Arrays]:
+        working, stored = getattr(torch, how.working.name), getattr(torch, how.stored.name)
+        narrow = [arrays[name] for name in how.narrow]
+        with (
+            default_dtype(working),
+            _eagerly(),
+            Noisy(how.noise, narrow) if how.noise else nullcontext(),
+            Widening(working, [getattr(torch, name) for name in how.plumbing], stored),
+        ):
             yield arrays
 
     def was_traced(self, result: Any) -> bool:
         return isinstance(result, torch.Tensor)
 
 
-class _NoisyMode(TorchDispatchMode):  # type: ignore[misc]
-    """Sees each operation below autograd, so those of the backward pass too."""
+class _Module(Prepared):
+    def __init__(self, fn: Function, borrowed: Borrowed) -> None:
+        self.fn, self.borrowed = fn, borrowed
 
-    def __init__(self, noise: Noise) -> None:
+    @property
+    def names(self) -> set[str]:
+        return self.borrowed.names
+
+    def held(self) -> dict[str, tuple[Array, bool]]:
+        return {
+            name: (_to_numpy(tensor), name in self.borrowed.parameters)
+            for name, tensor in self.borrowed.tensors.items()
+            if tensor.is_floating_point()
+        }
+
+    def holding(
+        self, given: Arrays, working: Precision | None = None
+    ) -> AbstractContextManager[object]:
+        def own(tensor: Any) -> Any:
+            if working and tensor.is_complex():
+                return tensor.to(torch.promote_types(getattr(torch, working.name), torch.complex64))
+            if working and tensor.is_floating_point():
+                return tensor.detach().to(getattr(torch, working.name), copy=True)
+            return tensor.detach().clone().requires_grad_(tensor.requires_grad)
+
+        if working:
+            self.borrowed.forget()
+        return self.borrowed.holding(given, own)
+
+
+class _Passed(torch.autograd.Function):  # type: ignore[misc]
+    """The same memory, as the result of an earlier layer."""
+
+    @staticmethod
+    def forward(ctx: Any, tensor: Any) -> Any:
+        return tensor.data
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Any) -> Any:
+        return gradient
+
+
+class _FillingEmpty(TorchFunctionMode):  # type: ignore[misc]
+    """Unlike PyTorch's deterministic mode, which also fills them, it leaves the kernels alone."""
+
+    def __init__(self, value: float) -> None:
         super().__init__()
-        self.noise = noise
+        self._value = value
 
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # Or else the first operation imports the compiler, which takes seconds.
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result, name = func(*args, **(kwargs or {})), func.overloadpacket.__name__
-        if not func.is_view and self.noise.rounds(name):
-            operands = [
-                each.detach().numpy() if _is_wide(each) else each
-                for each in args
-                if _is_wide(each) or isinstance(each, float)
-            ]
-            for output in filter(_is_wide, result if isinstance(result, tuple) else [result]):
-                values = output.detach().numpy()
-                values[...] = self.noise.disturbed(values, name, operands)
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if func in _EMPTY and result.is_floating_point():
+            result.data.fill_(self._value)
         return result
 
 
-def _is_wide(value: Any) -> bool:
-    return isinstance(value, torch.Tensor) and value.dtype in (torch.float32, torch.float64)
+def _to_numpy(tensor: Any) -> Array:
+    if name := _FOREIGN_NAMES.get(tensor.dtype):
+        bits = tensor.detach().view(torch.int16 if tensor.itemsize == 2 else torch.int8)
+        return np.asarray(bits.numpy(force=True).view(Precision.of(name).dtype))
+    return np.asarray(tensor.numpy(force=True))
 
 
-def _converted(module: Any, device: Any, dtype: Any) -> Any:
-    """A copy of the module on a device and in a dtype. `to` alone would change the user's."""
-    # A compiled extension or kernel that the module holds cannot be copied, and need not be.
-    attributes = (value for part in module.modules() for value in vars(part).values())
-    shared = {id(value): value for value in attributes if not isinstance(value, _STATE)}
-    copied = copy.deepcopy(module, shared).to(device, dtype)
-    for part in copied.modules():  # `to` leaves out tensors that are not registered as buffers.
-        for name, value in vars(part).items():
-            if isinstance(value, torch.Tensor):
-                vars(part)[name] = value.to(device, dtype if value.is_floating_point() else None)
-    return copied
+def _compiled_graphs() -> int:
+    # Importing the compiler takes seconds, and nothing is compiled until someone has.
+    is_loaded = "torch._dynamo" in sys.modules
+    return int(torch._dynamo.utils.counters["stats"]["unique_graphs"]) if is_loaded else 0
+
+
+def _compiling_everything() -> Any:
+    if "torch._dynamo" not in sys.modules:
+        return nullcontext()
+    limits = dict.fromkeys(("cache_size_limit", "accumulated_cache_size_limit"), _RECOMPILATIONS)
+    return torch._dynamo.config.patch(**limits, suppress_errors=False)
+
+
+def _eagerly() -> Any:
+    """A definition means what it says, so it is never compiled."""
+    is_loaded = "torch._dynamo" in sys.modules
+    return torch.compiler.set_stance("force_eager") if is_loaded else nullcontext()
 
 
 def _autograd_function(fn: Any) -> Any:

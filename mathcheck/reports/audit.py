@@ -9,11 +9,22 @@ from mathcheck.reports.terminal import STYLES
 from mathcheck.reports.wording import note_kinds, ulps
 
 _LEGEND = (
-    "Each cell: the verdict, the worst error in ULP, and notes: c a convention, d drift,\n"
-    "o overflow past 1e4, t a tail, w a wider result. A dash: the dtype is refused."
+    "Each cell: the verdict, the worst error in ULP, and notes: b a bias, c a convention, d "
+    "drift, n noise,\n"
+    "N a dropped NaN, o overflow past 1e4, t a tail, w a wider result. A dash: the dtype is "
+    "refused."
 )
 _WIDTH = 14
-_LETTERS = {"convention": "c", "drift": "d", "overflow": "o", "tail": "t", "dtype": "w"}
+_LETTERS = {
+    "convention": "c",
+    "drift": "d",
+    "overflow": "o",
+    "tail": "t",
+    "dtype": "w",
+    "bias": "b",
+    "noise": "n",
+    "nan": "N",
+}
 
 
 def table(cells: Sequence[tuple[str, str, Verdict]], libraries: Sequence[str]) -> Text:

@@ -43,6 +43,10 @@ def _verdict(verdict: Verdict) -> dict[str, Any]:
     )
     return {name: getattr(verdict, name) for name in fields} | {
         "inputs_tried": len(verdict.samples),
+        "inputs_counted": sum(each.counts for each in verdict.samples),
+        "calls": verdict.calls,
+        "extent": dict(verdict.extent),
+        "accuracy": {name: asdict(each) for name, each in verdict.accuracy.items()},
         "laws": list(verdict.laws),
         "failures": list(map(_failure, verdict.failures)),
     }
@@ -62,7 +66,7 @@ def _failure(failure: Failure) -> dict[str, Any]:
     )
     return {name: getattr(failure, name) for name in fields} | {
         "worst": asdict(failure.miss) if failure.miss else None,
-        "inputs": [_input(failure.case, name) for name in failure.case.arrays],
+        "inputs": [_input(failure.case, name) for name in failure.case.shown],
     }
 
 

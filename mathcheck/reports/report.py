@@ -18,10 +18,14 @@ class Report:
     verdicts: tuple[Verdict, ...]
     seed: int = 0
     interrupted: bool = False
+    is_survey: bool = False
+    """It tried every dtype, so one that a library lacks is only listed."""
+    left_out: tuple[str, ...] = ()
+    """The functions in a file that were not checked, each with the reason."""
 
     @property
     def ok(self) -> bool:
-        """Whether every function was checked, in some dtype at least, and nothing failed."""
+        """Whether every function was checked in every dtype, and nothing failed."""
         return bool(self.verdicts) and not (self.failures or self.unanswered or self.interrupted)
 
     @property
@@ -40,11 +44,10 @@ class Report:
 
     @property
     def unanswered(self) -> list[Verdict]:
-        """The verdicts of the functions that could be checked in no dtype."""
-        checked = {
-            (each.function, each.op) for each in self.verdicts if each.status != "not checked"
-        }
-        return [each for each in self.verdicts if (each.function, each.op) not in checked]
+        """The verdicts that were asked for, and could not be reached."""
+        return [
+            each for each in self.verdicts if each.status == "not checked" and not self.is_survey
+        ]
 
     def __bool__(self) -> bool:
         return self.ok

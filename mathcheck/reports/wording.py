@@ -33,13 +33,14 @@ def heading(verdict: Verdict) -> str:
 
 def summary(verdict: Verdict) -> str:
     """What a pass says."""
-    done = f"{len(verdict.laws)} laws hold on {len(verdict.samples):,} inputs"
+    done = (
+        f"{len(verdict.laws)} laws hold on {sum(each.counts for each in verdict.samples):,} inputs"
+    )
     if not verdict.share:
         return done
-    return (
-        f"{done}; worst error {ulps(verdict.worst_ulp)} ULP; {headroom(verdict.share)} "
-        "headroom under the bound"
-    )
+    # A definition's bound is widened only until it holds the result, so this is a lower limit.
+    room = f"; {headroom(verdict.share)} headroom under the bound" * (verdict.share < 0.5)
+    return f"{done}; worst error {ulps(verdict.worst_ulp)} ULP{room}"
 
 
 def remarks(verdict: Verdict) -> Iterator[tuple[str, str]]:
@@ -47,9 +48,34 @@ def remarks(verdict: Verdict) -> Iterator[tuple[str, str]]:
     shown = {failure.law for failure in verdict.failures}
     if others := [law for law in verdict.broken if law not in shown]:
         yield "also broken", ", ".join(others)
+    if verdict.status == "passed":
+        yield from _accuracy(verdict)
+        if verdict.extent:
+            yield "tried up to", ", ".join(f"{dim} {n:,}" for dim, n in verdict.extent.items())
     if not verdict.failures:
         yield from (note.partition(": ")[::2] for note in verdict.notes)
         yield from (("not checked", what) for what in verdict.unchecked)
+
+
+def _accuracy(verdict: Verdict) -> Iterator[tuple[str, str]]:
+    """Of the least accurate result, and of the least accurate gradient."""
+    for of_gradient in (False, True):
+        kind = [
+            each
+            for each in verdict.accuracy.items()
+            if each[0].startswith("gradient") == of_gradient
+        ]
+        if kind:
+            name, it = max(kind, key=lambda each: each[1].rms)
+            detects = max(each.detects for _, each in kind)
+            yield (
+                "" if of_gradient else "accuracy",
+                (
+                    f"{name}: RMS error {it.rms:.2g} eps (plain formula {it.plain_rms:.2g}), bias "
+                    f"{it.bias:+z.2f} ({it.plain_bias:+z.2f}); {detects:.2g} eps everywhere would "
+                    "fail"
+                ),
+            )
 
 
 def note_kinds(verdict: Verdict) -> list[str]:
@@ -67,9 +93,18 @@ def ulps(error: float) -> str:
 def facts(failure: Failure) -> Iterator[tuple[str, str]]:
     """A failure's labelled lines, but for its law and its reproducer."""
     case = failure.case
-    for position, (name, values) in enumerate(case.arrays.items()):
+    for position, (name, values) in enumerate(case.shown.items()):
         layout = f", {case.layouts[name]}" if name in case.layouts else ""
-        yield "" if position else "input", f"{name} = {_array(values)}{layout}"
+        dtype = (
+            ""
+            if values.dtype.name in (case.form.dtype.name, "int64", "bool")
+            else f", {values.dtype.name}"
+        )
+        shown = f"a buffer of shape {values.shape}" if name in case.form.buffers else _array(values)
+        layout = dtype + layout
+        yield "" if position else "input", f"{name} = {shown}{layout}"
+    if case.form.variant:
+        yield "", f"with {case.form.variant}"
     if failure.axis is not None and case.form.rank > 1:
         yield "", f"along axis {failure.axis}"
     lines = {

@@ -13,8 +13,9 @@ from mathcheck.engine.reproducer import with_reproducer
 from mathcheck.engine.results import Verdict
 from mathcheck.engine.sweep import Sweep, bind_for_sweep, sweep_part
 from mathcheck.engine.target import Call, Settings, Target
-from mathcheck.engine.verdict import quiet, reach_verdict
+from mathcheck.engine.verdict import reach_verdict
 from mathcheck.errors import CannotCheck, describe
+from mathcheck.frameworks.state import isolated
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.laws.law import Broken, Inapplicable
 from mathcheck.properties.laws.universal import gradient_runs, runs
@@ -99,7 +100,7 @@ def _after_death(worker: Worker, job: Job, death: Death) -> Verdict:
         return job.unchecked(f"anything: {reason}")
 
 
-@quiet()
+@isolated()
 def _call(job: Job, call: Call) -> None:
     target, (case, framework, _) = job.target(), call
     kernel = BoundKernel(target, frameworks.framework_named(framework, target.device))

@@ -43,7 +43,7 @@ def _right_under(of_gradient: bool, trial: Trial, change: Mapping[str, Any]) -> 
         return None if "axis" not in change else False
     return all(
         got.shape == each.exact.shape
-        and (claim := each.claim(got, form.precision)).holds
+        and (claim := each.claim(got, got.dtype, case)).holds
         and (_is_loose(trial) or (claim.judged | ~np.isfinite(got)).all())
         for got, each in zip(
             trial.gradients if of_gradient else trial.results, expected, strict=False
@@ -66,6 +66,10 @@ def _convention(change: dict[str, Any], evidence: Evidence) -> Cause:
     if evidence.of_gradient:
         fix = "Differentiate the same formula that the forward pass uses."
         return Cause(f"The gradient is that of {settings}, but the result is not.", fix, vague=True)
+    if (variant := evidence.smallest.case.form.variant) and "axis" not in change:
+        return Cause(
+            f"Given {variant}, it computes {settings}.", "Use the parameter, or refuse it."
+        )
     options = {name: value for name, value in change.items() if name != "axis"}
     keywords = [f"options={options!r}"] if options else []
     flags = [f"--option {name}={value}" for name, value in options.items()]

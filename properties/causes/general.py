@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from mathcheck.properties.causes.evidence import Cause, Evidence
-from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.laws import universal
 from mathcheck.properties.laws.trial import Trial
 from mathcheck.properties.oracle import exact
@@ -21,8 +20,9 @@ def _truth(
 ) -> tuple[Array, ...]:
     """The true result or gradients, on other arguments or cotangents."""
     oracle = trial.kernel.oracle
-    given = trial.cotangents if evidence.of_gradient else ()
-    case = Case.of(trial.case.form, [*(args or trial.args), *(cotangents or given)])
+    case = trial.with_cotangents if evidence.of_gradient else trial.case
+    case = case.with_arrays(dict(zip(case.form.inputs, args, strict=False)))
+    case = case.with_arrays(dict(zip(case.cotangents, cotangents, strict=False)))
     return exact(oracle.gradients(case) if evidence.of_gradient else oracle.values(case))
 
 

@@ -8,8 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from mathcheck.properties.causes.evidence import Cause, Evidence
-from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.laws import universal
+from mathcheck.properties.laws import memory, universal
 from mathcheck.properties.laws.law import Broken, Inapplicable
 from mathcheck.properties.laws.trial import Trial
 from mathcheck.properties.precision import is_real
@@ -59,6 +58,34 @@ def memory_layout(evidence: Evidence) -> Iterator[Cause]:
         )
 
 
+def stray_memory(evidence: Evidence) -> Iterator[Cause]:
+    trial, case = evidence.smallest, evidence.smallest.case.without_cotangents()
+    if evidence.law is memory.writes_only_inside_its_arrays:
+        yield Cause(
+            "It stores past the end of an array, or into the gaps of a view.",
+            "Mask every store, and use the strides.",
+        )
+    elif evidence.law is memory.ignores_uninitialised_memory:
+        if all(trial.claims_on(trial.kernel.call(case, fresh=0))):
+            yield Cause(
+                "It takes uninitialised memory to hold zeros: with zeros there, it is right.",
+                "Write every element, or start from zeros and not from empty.",
+            )
+        else:
+            yield Cause(
+                "It leaves part of its output unwritten.",
+                "Check that the blocks cover every element, the last ones too.",
+            )
+    elif evidence.law in (universal.is_finite, universal.matches_reference) and not case.layouts:
+        zeros, again = (trial.kernel.call(case, junk=0) for _ in range(2))
+        if zeros.is_same(again) and not zeros.is_same(trial.kernel.call(case)):
+            yield Cause(
+                "It reads outside its arrays: the result changes with what lies next to them in "
+                "memory.",
+                "Mask every load. A weight of 0 does not cancel NaN.",
+            )
+
+
 def refused_length(evidence: Evidence) -> Iterator[Cause]:
     for dim, length in evidence.lengths.items():
         if evidence.law is universal.runs and length > 8:
@@ -93,8 +120,8 @@ def narrow_accumulator(evidence: Evidence) -> Iterator[Cause]:
     case, precision = evidence.smallest.case, evidence.smallest.dtype
     many = max(evidence.lengths.values(), default=0) >= 1 / precision.eps
     if many and precision.accumulator != precision:
-        wide = [each.astype(np.float32) if is_real(each) else each for each in case.arrays.values()]
-        if not evidence.fails(Case.of(case.form, wide)):
+        wide = {name: x.astype(np.float32) for name, x in case.arrays.items() if is_real(x)}
+        if not evidence.fails(replace(case.with_arrays(wide), layouts={})):
             yield Cause(
                 f"It keeps a long sum, or a count, in {precision.name}: in float32 it is right.",
                 "Accumulate in float32, and round once at the end.",
@@ -209,7 +236,7 @@ def was_right_before(trial: Trial) -> bool:
         return True
 
 
-CERTAIN_SIGNS = (side_effect, memory_layout, refused_length, lost_axis)
+CERTAIN_SIGNS = (side_effect, memory_layout, stray_memory, refused_length, lost_axis)
 OF_SHAPE = (kept_axis,)
 LIKELY_SIGNS = (
     unguarded_mask,

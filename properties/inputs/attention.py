@@ -71,7 +71,7 @@ class _Values(Real):
         # Every other head has plain values, since nearly equal ones hide wrong weights.
         heads = replace(
             _per_head(draw, math.prod(draw.shape[-2:])),
-            regimes=[PLAIN, _VALUES[draw.variant % len(_VALUES)]],
+            regimes=[PLAIN, _VALUES[draw.variant % len(_VALUES) * (draw.source != "ordinary")]],
         )
         return super().make(heads).reshape(-1, draw.n)
 
@@ -100,10 +100,11 @@ class Attention:
 
     names = ("q", "k", "v", "mask")
     optional: Mapping[str, tuple[str, ...]] = {
-        "mask": ("mask", "attn_mask", "attention_mask", "keep", "keep_mask")
+        "mask": ("mask", "attn_mask", "attention_mask", "keep", "keep_mask", "allowed")
     }
     ranks = (4,)
     axes = ()
+    says_how_to_call = False
 
     def form(self, rank: int, axis: Axis, arity: int, options: Options) -> Form:
         causal, scale = options["causal"], options["scale"]
@@ -137,4 +138,5 @@ class Attention:
             lengths=both,
             apart=("heads", "batch"),
             stresses=tuple(stresses),
+            realistic=({"batch": 1, "heads": 2, queries: 64, keys: 192, "dim": 64},),
         )

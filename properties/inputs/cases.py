@@ -2,15 +2,19 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from mathcheck.properties.inputs.forms import Form, shape_of
+from mathcheck.properties.inputs.forms import HELD, Form, factored, shape_of
 from mathcheck.properties.inputs.layouts import LAYOUTS
 from mathcheck.properties.precision import Array, widen
+
+if TYPE_CHECKING:
+    from mathcheck.properties.inputs.recipes import Recipe
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +27,8 @@ class Case:
     layouts: Mapping[str, str] = field(default_factory=dict)
     unusual: bool = False
     """It may lie outside what users bring, so that even a crash on it is only a note."""
+    recipe: "Recipe | None" = None
+    """What it was made from, before any change."""
 
     @classmethod
     def of(cls, form: Form, arrays: Sequence[Array]) -> Self:
@@ -35,13 +41,29 @@ class Case:
         return {**self.args, **self.cotangents}
 
     @property
+    def shown(self) -> dict[str, Array]:
+        """The arrays, but for those that a module holds anyway."""
+        named = self.form.named
+        return {
+            name: values
+            for name, values in self.arrays.items()
+            if not named[name].is_held
+            or not np.array_equal(values, named[name].domain.whole((), "given"))  # type: ignore[arg-type]
+        }
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For another process, which has no use for the user's builder."""
+        state = {each.name: getattr(self, each.name) for each in fields(self)}
+        return state | {"recipe": self.recipe and replace(self.recipe, form=self.form)}
+
+    @property
     def first(self) -> str:
         return self.form.arguments[0].name
 
     @cached_property
     def wide(self) -> tuple[Array, ...]:
-        """The arguments in float64, read-only so that no law can change what the next one sees."""
-        views = tuple(widen(values).view() for values in self.args.values())
+        """The inputs in float64, read-only so that no law can change what the next one sees."""
+        views = tuple(widen(self.args[name]).view() for name in self.form.inputs)
         for view in views:
             view.flags.writeable = False
         return views
@@ -49,15 +71,18 @@ class Case:
     @cached_property
     def sizes(self) -> dict[str, int]:
         return {
-            dim: size
-            for name, values in self.args.items()
-            for dim, size in zip(self.form.named[name].dims, values.shape, strict=False)
-            if isinstance(dim, str)
+            dim: size // factor
+            for name in self.form.inputs
+            for (factor, dim), size in zip(
+                map(factored, self.form.named[name].dims), self.args[name].shape, strict=False
+            )
+            if dim
         }
 
     @cached_property
     def size(self) -> int:
-        return max(values.size for values in self.arrays.values())
+        """Of the largest array that is passed."""
+        return max(each.size for name, each in self.arrays.items() if not name.startswith(HELD))
 
     @property
     def is_consistent(self) -> bool:
@@ -67,9 +92,9 @@ class Case:
             for name, values in self.args.items()
         )
 
-    def laid_out(self, name: str) -> Array:
-        """A new copy of an array, in its layout."""
-        return LAYOUTS[self.layouts.get(name, "contiguous")](self.arrays[name])
+    def laid_out(self, name: str, junk: float = np.nan) -> Array:
+        """A new copy of an array, in its layout, with `junk` in the memory around it."""
+        return LAYOUTS[self.layouts.get(name, "contiguous")](self.arrays[name], junk)
 
     def without_cotangents(self) -> Self:
         layouts = {name: layout for name, layout in self.layouts.items() if name in self.args}
@@ -83,6 +108,18 @@ class Case:
             cotangents={name: new.get(name, old) for name, old in self.cotangents.items()},
         )
 
+    def with_inputs(self, new: Sequence[ArrayLike]) -> Self:
+        """A plain case of other inputs, with buffers that fit them and cotangents of ones."""
+        pairs = zip(self.form.inputs, new, strict=True)
+        inputs = {name: np.asarray(x).astype(self.args[name].dtype, order="C") for name, x in pairs}
+        case = replace(self.with_arrays(inputs), layouts={}, recipe=None)
+        return case.with_arrays(
+            {
+                name: case._mended(name, np.ones(shape_of(self.form.named[name].dims, case.sizes)))
+                for name in (*self.form.buffers, *self.cotangents)
+            }
+        )
+
     def with_array(self, name: str, values: Array) -> Self:
         """The case with one array replaced by the nearest valid one."""
         return self.with_arrays({name: self._mended(name, values)})
@@ -93,8 +130,10 @@ class Case:
         for name, values in self.arrays.items():
             argument = self.form.named[name]
             values = argument.domain.follow(values, dim, kept)
-            for axis in (axis for axis, each in enumerate(argument.dims) if each == dim):
-                values = self._mended(name, values.take(kept, axis))
+            for axis, (factor, each) in enumerate(map(factored, argument.dims)):
+                if each == dim:
+                    groups = np.add.outer(kept * factor, np.arange(factor)).ravel()
+                    values = self._mended(name, values.take(groups, axis))
             arrays[name] = values
         return self.with_arrays(arrays)
 
@@ -106,7 +145,7 @@ class Case:
         for side, names in ((shape[:at], dims[:to]), (shape[at + 1 :], dims[to + 1 :])):
             if names or form.flat:
                 sizes[str(names[0]) if names else length] *= math.prod(side)
-        is_alike = (form.flat, form.options) == (self.form.flat, self.form.options)
+        is_alike = (form.flat, form.variant) == (self.form.flat, self.form.variant)
         if not is_alike or form.elements(sizes) != math.prod(shape):
             return None
         return replace(self, form=form).with_arrays(

@@ -1,11 +1,12 @@
 """What each kind of argument holds: real numbers, logits, probabilities, targets, labels."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from mathcheck.properties.inputs.forms import Domain, Draw
+from mathcheck.properties.inputs.forms import Domain, Draw, Source, factored, shape_of
 from mathcheck.properties.inputs.regimes import FILLS, LARGEST, MASKS, Regime
 from mathcheck.properties.precision import Array, Precision, widen
 
@@ -38,10 +39,12 @@ class Real(Domain):
         if self.dust:
             values[np.abs(values) < self.dust] = 0
         if self.holds_anything:
-            return values.clip(-LARGEST, LARGEST, out=values)
+            largest = min(LARGEST, draw.precision.max)
+            return values.clip(-largest, largest, out=values)
         low, high = self._ends(draw.precision)
         if low >= 0 or high <= 0:
-            values = np.copysign(values, low + high)
+            # Ordinary input keeps clear of 0, where a few elements would outweigh all the others.
+            values = np.copysign(np.abs(values) + (draw.source == "ordinary") / 4, low + high)
         # Clipping alone would put nearly every large regime on an end of a narrow range.
         inside = (low <= values) & (values <= high)
         kept = inside | (draw.rng.random(values.shape) < 0.25)
@@ -60,6 +63,101 @@ class Real(Domain):
         return self.holds_anything or (
             self.low <= float(values.min()) and float(values.max()) <= self.high
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Example(Real):
+    """A user's example: as it is first, and then with other values in place of its ordinary
+    ones."""
+
+    values: Array = field(default_factory=lambda: np.zeros(()))
+    layout: str = "contiguous"
+
+    @cached_property
+    def kept(self) -> Array:
+        """Its masks and its NaN stay where they are."""
+        values, lowest = widen(self.values), -Precision.of(self.values.dtype.name).max
+        return np.asarray(~np.isfinite(values) | (values <= max(-1e9, min(lowest, -LARGEST))))
+
+    def whole(self, shape: tuple[int, ...], source: Source) -> Array | None:
+        # Around a mask, the other values belong to it too.
+        is_mask = (self.kept & (self.values < 0)).any() and not self.values[~self.kept].any()
+        return self.values if source == "given" or is_mask else None
+
+    def make(self, draw: Draw) -> Array:
+        values = super().make(draw)
+        return self.mend(values.reshape(draw.shape), -1).reshape(values.shape)
+
+    def mend(self, values: Array, axis: int) -> Array:
+        return np.where(self.kept, widen(self.values), values) if self.kept.any() else values
+
+    def holds(self, values: Array) -> bool:
+        return self.holds_anything or bool(self.kept.all()) or super().holds(values[~self.kept])
+
+
+@dataclass(frozen=True, eq=False)
+class Fixed(Domain):
+    """Values that stay as they are, since they may have structure."""
+
+    values: Array
+    layout: str = "contiguous"
+    varies = False
+
+    def whole(self, shape: tuple[int, ...], source: Source) -> Array:
+        return self.values
+
+    def mend(self, values: Array, axis: int) -> Array:
+        return self.values
+
+
+@dataclass(frozen=True)
+class Constant(Domain):
+    """One value throughout, in any shape."""
+
+    value: float
+    varies = False
+
+    def whole(self, shape: tuple[int, ...], source: Source) -> float:
+        return self.value
+
+    def mend(self, values: Array, axis: int) -> Array:
+        return np.full(values.shape, self.value)
+
+
+@dataclass(frozen=True, eq=False)
+class Unwritten(Constant):
+    """An output buffer. A kernel gets it full of poison, whatever it holds here."""
+
+    value: float = 0.0
+    layout: str = "contiguous"
+    values: Array | None = None
+    """The example that it was made from."""
+
+
+@dataclass(frozen=True)
+class Integers(Domain):
+    """Whole numbers from `low` to `high`: spread evenly, small, or piled up at the ends."""
+
+    low: int
+    high: int
+
+    def make(self, draw: Draw) -> Array:
+        kind = np.uint64 if self.high >= 2**63 else np.int64
+        even = draw.rng.integers(self.low, self.high, (draw.rows, draw.n), kind, endpoint=True)
+        values = np.rint(draw.values())
+        shaped = np.where(
+            values <= self.low,
+            kind(self.low),
+            np.where(values >= self.high, kind(self.high), values.astype(kind)),
+        )
+        is_even = [
+            each.pattern in ("normal", "wide") and not each.offset and each.scale > 0
+            for each in draw.regimes
+        ]
+        return np.where(np.resize(is_even, draw.rows)[:, None], even, shaped)
+
+    def mend(self, values: Array, axis: int) -> Array:
+        return values.clip(self.low, self.high)
 
 
 @dataclass(frozen=True)
@@ -88,10 +186,20 @@ class Parameter(Domain):
     """A weight or a bias: near `centre` as training leaves it, or of any sign and size."""
 
     centre: float
+    given: Array | None = field(default=None, compare=False)
+    """What a module holds for it."""
+    keeps_sign: bool = False
+
+    def whole(self, shape: tuple[int, ...], source: Source) -> Array | None:
+        return self.given if source == "given" else None
 
     def make(self, draw: Draw) -> Array:
         kinds = (Regime(scale=0.3, offset=self.centre), Regime(), Regime("sparse", 8))
-        return kinds[draw.variant % (len(kinds) - draw.revealing)].rows(draw.rng, draw.rows, draw.n)
+        kind = 0 if draw.source == "ordinary" else draw.variant % (len(kinds) - draw.revealing)
+        return self.mend(kinds[kind].rows(draw.rng, draw.rows, draw.n), -1)
+
+    def mend(self, values: Array, axis: int) -> Array:
+        return np.copysign(values, self.centre) if self.keeps_sign else values
 
 
 @dataclass(frozen=True)
@@ -159,17 +267,23 @@ class Labels(Domain):
 
     classes: str | int
     dtype = "int64"
+    most: int = field(default=2**62, kw_only=True)
+    """How many its dtype can tell apart."""
 
     def make(self, draw: Draw) -> Array:
-        count = draw.sizes[self.classes] if isinstance(self.classes, str) else self.classes
+        count = min(shape_of((self.classes,), draw.sizes)[0], self.most)
         labels = draw.rng.integers(0, count, (draw.rows, draw.n))
         labels.flat[draw.variant % 2 :: 3] = count - 1
         return labels
 
     def follow(self, values: Array, dim: str, kept: Array) -> Array:
-        if dim != self.classes:
+        factor, name = factored(self.classes)
+        if dim != name:
             return values
-        return np.asarray(np.searchsorted(kept, values).clip(max=len(kept) - 1))
+        groups, within = np.divmod(values.astype(np.int64), factor)
+        return np.asarray(
+            np.searchsorted(kept, groups).clip(max=len(kept) - 1) * factor + within
+        ).astype(values.dtype)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -11,7 +11,7 @@ from numpy.random import Generator
 
 from mathcheck.properties import trees
 from mathcheck.properties.inputs.regimes import KEY_REGIMES, Regime
-from mathcheck.properties.precision import FLOAT64, Array, Precision
+from mathcheck.properties.precision import DTYPES, FLOAT64, Array, Precision
 
 Axis = int | tuple[int, ...] | None
 Options = Mapping[str, Any]
@@ -25,9 +25,28 @@ Role = Literal["input", "parameter", "state", "out"]
 EVERY_REGIME = len(KEY_REGIMES)
 
 
+Source = Literal["regimes", "ordinary", "given"]
+"""Where values come from: the regimes, a normal distribution, or the examples as they are."""
+
+HELD = "self."
+"""What the name of an argument starts with if the function, a module, holds it."""
+
+
+class Times(str):
+    """A multiple of a dimension, such as `4*g`."""
+
+
+def factored(dim: str | int) -> tuple[int, str | None]:
+    """The factor of a dimension, and its name if it has one."""
+    if isinstance(dim, Times):
+        factor, name = dim.split("*")
+        return int(factor), name
+    return (1, dim) if isinstance(dim, str) else (dim, None)
+
+
 def shape_of(dims: Dims, sizes: Sizes) -> tuple[int, ...]:
     """The shape. A dimension with no name, `?`, gets some size: `Trial` fits a cotangent to it."""
-    return tuple(sizes.get(dim, 5) if isinstance(dim, str) else dim for dim in dims)
+    return tuple(n * sizes.get(name, 5) if name else n for n, name in map(factored, dims))
 
 
 @dataclass(frozen=True)
@@ -42,6 +61,7 @@ class Draw:
     regimes: Sequence[Regime]
     variant: int
     revealing: bool
+    source: Source
     shape: tuple[int, ...]
     n: int
     sizes: Sizes
@@ -70,6 +90,15 @@ class Domain:
 
     dtype: str | None = None
     """The dtype that they need, if it is not the one under test."""
+
+    varies = True
+    """Whether a search may choose its values."""
+    layout = "contiguous"
+    """That of the example that it was made from."""
+
+    def whole(self, shape: tuple[int, ...], source: Source) -> Array | float | None:
+        """The values, if they are not drawn."""
+        return None
 
     def make(self, draw: Draw) -> Array:
         raise NotImplementedError
@@ -103,6 +132,15 @@ class Argument:
     dtype: str | None = None
     """By default its domain's, or else the one under test."""
     role: Role = "input"
+
+    @property
+    def is_held(self) -> bool:
+        return self.name.startswith(HELD)
+
+    @property
+    def root(self) -> str:
+        """The name of the argument that it is, or is nested in."""
+        return self.name.partition("[")[0]
 
 
 class Ref(str):
@@ -146,6 +184,36 @@ class Form:
     positional: tuple[Any, ...] = ()
     keywords: Mapping[str, Any] = field(default_factory=dict)
     """With `positional`, what the function is passed. A `Ref` stands for each array."""
+    variant: str = ""
+    """What it passes that the op's main form does not, such as `is_causal=True`."""
+    returned: tuple[str, ...] = ("result",)
+    """The name of each output. The arguments that are state follow them as results."""
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """The outputs that are state as well, which a function need not return."""
+    stored: frozenset[str] = frozenset()
+    """The float8 dtypes that a result may have."""
+    realistic: tuple[Sizes, ...] = ()
+    """Sizes for ordinary input, on which the small errors are measured."""
+    make: Callable[["Form", Sizes, int], "Form"] | None = None
+    """For arguments that depend on each other: the form of one case, from its sizes and a seed."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For another process, which cannot load the user's own objects and so gets their text."""
+
+        def portable(value: Any) -> Any:
+            if type(value) in (tuple, list):
+                return type(value)(map(portable, value))
+            if type(value) is dict:
+                return {key: portable(each) for key, each in value.items()}
+            return (
+                value
+                if type(value) in (Ref, str, int, float, bool, type(None))
+                else Ref(repr(value))
+            )
+
+        state = {each.name: getattr(self, each.name) for each in fields(self)}
+        call = {name: portable(state[name]) for name in ("positional", "keywords")}
+        return state | call | {"make": None}
 
     @property
     def rank(self) -> int:
@@ -161,7 +229,9 @@ class Form:
         """One for each output."""
         stem = "cotangent" + "_" * any(each.name == "cotangent" for each in self.arguments)
         return tuple(
-            Argument(f"{stem}{i + 1}" if i else stem, Domain(), dims)
+            Argument(
+                f"{stem}{i + 1}" if i else stem, Domain(), dims, dtype=self.backward.precision.name
+            )
             for i, dims in enumerate(self.outputs)
         )
 
@@ -175,6 +245,35 @@ class Form:
         """The arguments that have a gradient."""
         return [each.name for each in self.arguments if each.differentiable]
 
+    @cached_property
+    def inputs(self) -> list[str]:
+        """The arguments that a law sees."""
+        return [each.name for each in self.arguments if each.role != "out" and not each.is_held]
+
+    @cached_property
+    def state(self) -> list[str]:
+        return [each.name for each in self.arguments if each.role == "state"]
+
+    @cached_property
+    def buffers(self) -> list[str]:
+        return [each.name for each in self.arguments if each.role == "out"]
+
+    @cached_property
+    def narrowest(self) -> Precision:
+        """Among the dtype under test and the arguments', leaving float8 aside."""
+        names = {self.dtype.name, *map(self.dtype_of, self.arguments)} & DTYPES.keys()
+        return max(map(Precision.of, names), key=lambda each: each.eps).like(self.precision)
+
+    @cached_property
+    def backward(self) -> "Form":
+        """A gradient has its argument's dtype, however wide the result is."""
+        is_wider = self.precision.eps < self.narrowest.eps
+        return replace(self, precision=self.narrowest) if is_wider else self
+
+    def held(self, arrays: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of the arrays that the function holds, under its own names for them."""
+        return {name[len(HELD) :]: each for name, each in arrays.items() if name.startswith(HELD)}
+
     def dtype_of(self, argument: Argument) -> str:
         return argument.dtype or argument.domain.dtype or self.dtype.name
 
@@ -183,7 +282,17 @@ class Form:
         return max(math.prod(shape_of(argument.dims, sizes)) for argument in self.arguments)
 
     def call(self, fn: Callable[..., Any], arrays: Mapping[str, Any]) -> Any:
-        def fill(path: str, leaf: Any) -> Any:
-            return arrays[leaf] if isinstance(leaf, Ref) else leaf
+        """Call a function on the arrays. A definition is given no output buffers."""
 
-        return fn(*trees.mapped(fill, self.positional), **trees.mapped(fill, self.keywords))
+        def filled(tree: Any) -> Any:
+            if isinstance(tree, Ref):
+                return arrays[tree]
+            return trees.mapped(
+                lambda _, leaf: arrays[leaf] if isinstance(leaf, Ref) else leaf, tree
+            )
+
+        def is_given(each: Any) -> bool:
+            return not (isinstance(each, Ref) and each in self.buffers and each not in arrays)
+
+        keywords = {key: filled(each) for key, each in self.keywords.items() if is_given(each)}
+        return fn(*map(filled, filter(is_given, self.positional)), **keywords)

@@ -1,58 +1,65 @@
 """The ways in which the same values can lie in memory.
 
-Each function returns a view of a new buffer. The buffer has room for a kernel that ignores the
-strides to read junk, so that it gives a wrong answer and does not crash.
+Each function returns a view of a new buffer, with a margin on both sides. The margins and any gaps
+hold `junk`, so a kernel that reads outside the view gives a wrong answer and does not crash. Among
+integers that is 0, which is a safe index.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from mathcheck.properties.precision import Array, is_real
 
+_MARGIN_BYTES = 4096
+"""Room for a block of 1,024 float32 with no mask. It keeps the view aligned, too."""
 
-def contiguous(x: Array) -> Array:
+
+def contiguous(x: Array, junk: float = np.nan) -> Array:
     """Row-major, with no gaps."""
-    return np.array(x, order="C")
+    return _filled(_room(x, x.shape, junk), x)
 
 
-def transposed(x: Array) -> Array:
+def transposed(x: Array, junk: float = np.nan) -> Array:
     """Column-major, as `.T` of a contiguous array is."""
-    return np.array(x.T, order="C").T
+    return contiguous(x.T, junk).T
 
 
-def permuted(x: Array) -> Array:
+def permuted(x: Array, junk: float = np.nan) -> Array:
     """With the two axes before the last swapped, as attention heads usually are."""
-    return contiguous(x.swapaxes(-2, -3)).swapaxes(-2, -3) if x.ndim > 2 else transposed(x)
+    if x.ndim < 3:
+        return transposed(x, junk)
+    return contiguous(x.swapaxes(-2, -3), junk).swapaxes(-2, -3)
 
 
-def strided(x: Array) -> Array:
+def strided(x: Array, junk: float = np.nan) -> Array:
     """Every second element of a wider array."""
-    return _inside(x, 2, slice(None, None, 2))
+    return _inside(x, slice(None, None, 2), junk)
 
 
-def sliced(x: Array) -> Array:
+def sliced(x: Array, junk: float = np.nan) -> Array:
     """The right half of a wider array: rows are dense, but start late and lie apart."""
-    return _inside(x, 2, slice(x.shape[-1] if x.ndim else 0, None))
+    return _inside(x, slice(x.shape[-1] if x.ndim else 0, None), junk)
 
 
-def flipped(x: Array) -> Array:
+def flipped(x: Array, junk: float = np.nan) -> Array:
     """With a negative stride along the last axis."""
-    buffer = _junk(x, (2, *x.shape))
-    return _filled(buffer[0, ..., ::-1], x) if x.ndim else contiguous(x)
+    if not x.ndim:
+        return contiguous(x, junk)
+    return _filled(_room(x, (2, *x.shape), junk)[0, ..., ::-1], x)
 
 
-def broadcast(x: Array) -> Array:
+def broadcast(x: Array, junk: float = np.nan) -> Array:
     """With stride 0 along each axis on which the values repeat."""
-    buffer = _junk(x, x.shape)
+    room = _room(x, x.shape, junk)
     repeats = [bool((x == x.take([0], axis)).all()) for axis in range(x.ndim)]
-    strides = [0 if same else step for same, step in zip(repeats, buffer.strides, strict=True)]
-    # Viewed as integers, since `as_strided` does not know bfloat16.
-    return _filled(as_strided(buffer.view(f"i{x.itemsize}"), strides=strides).view(x.dtype), x)
+    strides = [0 if same else step for same, step in zip(repeats, room.strides, strict=True)]
+    memory = memory_of(room).view(np.uint8)
+    return _filled(np.ndarray(x.shape, x.dtype, memory.data, _MARGIN_BYTES, strides), x)
 
 
-LAYOUTS: dict[str, Callable[[Array], Array]] = {
+LAYOUTS: dict[str, Callable[..., Array]] = {
     layout.__name__: layout
     for layout in (contiguous, transposed, permuted, strided, sliced, flipped, broadcast)
 }
@@ -60,20 +67,31 @@ LAYOUTS: dict[str, Callable[[Array], Array]] = {
 
 def layout_of(x: Array) -> str:
     """The name of the layout that is most like the array's own."""
-    if x.flags.c_contiguous:
+    if (x.flags.c_contiguous and min(x.shape, default=2) > 1) or not x.size:
         return "contiguous"
     same = (name for name, layout in LAYOUTS.items() if layout(x).strides == x.strides)
-    return next(same, "strided")
+    return next(same, "contiguous" if x.flags.c_contiguous else "strided")
 
 
-def _inside(x: Array, width: int, columns: slice) -> Array:
+def memory_of(view: Array) -> Array:
+    """The whole flat buffer that a view lies in."""
+    owner = view
+    while isinstance(base := getattr(owner.base, "obj", owner.base), np.ndarray):
+        owner = base
+    return owner.ravel(order="K").view(view.dtype)
+
+
+def _inside(x: Array, columns: slice, junk: float) -> Array:
     if not x.ndim:
-        return contiguous(x)
-    return _filled(_junk(x, (*x.shape[:-1], width * x.shape[-1]))[..., columns], x)
+        return contiguous(x, junk)
+    return _filled(_room(x, (*x.shape[:-1], 2 * x.shape[-1]), junk)[..., columns], x)
 
 
-def _junk(like: Array, shape: tuple[int, ...]) -> Array:
-    return np.full(shape, 77 if is_real(like) else 0, like.dtype)
+def _room(like: Array, shape: tuple[int, ...], junk: float) -> Array:
+    margin = _MARGIN_BYTES // like.itemsize
+    memory = np.empty(math.prod(shape) + 2 * margin, like.dtype)
+    memory[...] = junk if is_real(like) else 0
+    return memory[margin:-margin].reshape(shape)
 
 
 def _filled(view: Array, x: Array) -> Array:

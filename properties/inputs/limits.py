@@ -8,7 +8,7 @@ from typing import TypeVar
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.domains import Real
 from mathcheck.properties.inputs.forms import Form, Sizes
-from mathcheck.properties.precision import Precision
+from mathcheck.properties.precision import DTYPES, FLOAT8, Precision
 
 _T = TypeVar("_T")
 
@@ -37,7 +37,11 @@ class Limits:
     in_place: bool = False
     """It may overwrite its arguments. If it returns None, the first one is the result."""
     returns: str | None = None
-    """It returns this dtype, which is narrower than its input."""
+    """It returns this dtype, and is held to its accuracy."""
+    operands: str | None = None
+    """It rounds the operands of its products to `"tf32"`, or to this narrower dtype."""
+    finite: bool = False
+    """Its callers never leave NaN in the elements that it does not use."""
     rtol: float = 0.0
     atol: float = 0.0
     """It is approximate, and may be off by `atol + rtol · |exact|` more than a sound function."""
@@ -70,8 +74,17 @@ class Limits:
 
     def narrow(self, form: Form, dtype: str) -> Form:
         """The form in a dtype, with its real arguments held to the declared range."""
-        both = Precision.of(dtype), Precision.of(self.returns or dtype)
-        form = replace(form, dtype=both[0], precision=max(both, key=lambda each: each.eps))
+        form = replace(form, dtype=Precision.of(dtype))
+        if self.returns in DTYPES:
+            precision = Precision.of(self.returns)
+        else:
+            precision = max(form.precision, form.narrowest, key=lambda each: each.eps)
+        rounded = self.operands and Precision.of(
+            "float16" if self.operands == "tf32" else self.operands
+        )
+        operands = rounded.eps if rounded and rounded.eps > precision.eps else 0.0
+        stored = form.stored | ({str(self.returns)} & FLOAT8.keys())
+        form = replace(form, precision=replace(precision, operands=operands), stored=stored)
         if self.values is None:
             return form
         low, high = self.values
@@ -115,7 +128,7 @@ class Limits:
     def admits(self, case: Case) -> bool:
         in_range = (
             argument.domain.holds(values)
-            for argument, values in zip(case.form.arguments, case.wide, strict=True)
+            for argument, values in zip(case.form.arguments, case.wide, strict=False)
             if isinstance(argument.domain, Real)
         )
         return self.fit(case.form, case.sizes) == case.sizes and all(in_range)

@@ -5,12 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 
-from mathcheck.properties.inputs.domains import Real
+from mathcheck.properties.inputs.domains import Example, Real
 from mathcheck.properties.inputs.forms import Form, Sizes, Stress
 from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.inputs.regimes import DENSE_REGIMES, KEY_REGIMES, PLAIN, REGIMES, Regime
 
 _LONG = 4096
+"""From this length on, the other dimensions are kept to 2."""
+
+_BUILT = 6
+"""How many of a builder's own inputs to try at its usual size."""
+
 _ALONE = (
     Regime(scale=0),
     Regime(scale=1e-3),
@@ -19,14 +24,27 @@ _ALONE = (
     Regime(offset=-300),
 )
 """For one argument at a time, while the others are ordinary."""
+
+_MOST_ALONE = 8
+"""An optimiser may take a hundred arrays, which are all treated alike."""
+
 _SPARING_LENGTHS = {1, 2, 33, 64, 131, 140, 257, 321, 1025, 4097, 8193, 70001}
 
 
 def probes(forms: Sequence[Form], layouts: Sequence[str], sparing: bool) -> list[Recipe]:
     """Values, shapes, lengths and layouts, crossed. `sparing` spends fewer distinct shapes."""
+    forms, variants = (
+        [form for form in forms if bool(form.variant) == is_so] for is_so in (False, True)
+    )
     main = [form for form in forms if form.rank == forms[0].rank and not form.flat] or [forms[0]]
     main, turn = main[:1] if sparing else main, count()
-    recipes = [*_values(main), *_layouts(forms, layouts)]
+    recipes = [
+        *_given(forms[0]),
+        *_values(main),
+        *_ordinary(forms + variants, sparing),
+        *_layouts(forms, layouts),
+    ]
+    recipes += [recipe for form in variants for recipe in _lightly(form, layouts, sparing)]
     for form in forms:
         recipes += _shapes(form, sparing and form is not forms[0])
         for stress in form.stresses if form in main else _brief(form, sparing):
@@ -36,13 +54,49 @@ def probes(forms: Sequence[Form], layouts: Sequence[str], sparing: bool) -> list
     return [replace(recipe, variant=variant) for variant, recipe in enumerate(recipes)]
 
 
+def _given(form: Form) -> Iterator[Recipe]:
+    """A user's examples as they are, and what a builder makes at each length."""
+    if form.make or any(
+        each.domain.whole((), "given") is not each.domain.whole((), "regimes")
+        for each in form.arguments
+    ):
+        yield from [Recipe(form, form.usual, source="given")] * (_BUILT if form.make else 1)
+    for stress in form.stresses if form.make else ():
+        for length in stress.lengths[::2]:
+            yield Recipe(form, {**form.usual, stress.dims[0]: length}, source="given")
+
+
+def _ordinary(forms: Sequence[Form], sparing: bool) -> Iterator[Recipe]:
+    """Normal values at realistic sizes, for the laws of bias, noise and place."""
+    for form in forms:
+        count = len(form.realistic) if form is forms[0] else not sparing or bool(form.variant)
+        yield from (Recipe(form, sizes, source="ordinary") for sizes in form.realistic[:count])
+
+
+def _lightly(form: Form, layouts: Sequence[str], sparing: bool) -> Iterator[Recipe]:
+    """For a form that differs from the main one in one parameter."""
+    yield from (Recipe(form, form.usual, (each,), revealing=True) for each in (PLAIN, *_ALONE))
+    for length in (131,) if sparing else (1, 64, 131):
+        yield from _crossed(
+            form, {**form.usual, **dict.fromkeys(form.lengths, length)}, KEY_REGIMES[:6]
+        )
+    if form.buffers:
+        yield from (Recipe(form, form.usual, layouts=(layout,)) for layout in layouts)
+
+
 def _values(forms: Sequence[Form]) -> Iterator[Recipe]:
     form = forms[0]
     for turn, regime in enumerate((PLAIN, *REGIMES)):
         yield Recipe(forms[turn % len(forms)], form.usual, (regime,))
-    free = [i for i, argument in enumerate(form.arguments) if type(argument.domain) is Real]
+    free = [
+        i for i, argument in enumerate(form.arguments) if type(argument.domain) in (Real, Example)
+    ]
     if len(free) > 1:
-        yield from (Recipe(form, form.usual, (regime,), focus=i) for i in free for regime in _ALONE)
+        yield from (
+            Recipe(form, form.usual, (regime,), focus=i)
+            for i in free[:_MOST_ALONE]
+            for regime in _ALONE
+        )
     if dim := next((stress.dims[0] for stress in form.stresses if 1025 in stress.lengths), None):
         long_rows = {**form.usual, dim: 1025}
         yield from _crossed(form, long_rows, DENSE_REGIMES, rows=len(KEY_REGIMES))
@@ -59,11 +113,12 @@ def _values(forms: Sequence[Form]) -> Iterator[Recipe]:
 def _layouts(forms: Sequence[Form], layouts: Sequence[str]) -> Iterator[Recipe]:
     """Each layout on every array at once, and on each array alone."""
     form = forms[0]
-    arrays = len(form.arguments) + len(form.outputs)
+    arrays = len(form.named)
+    passed = [i for i, each in enumerate(form.named.values()) if not each.is_held][:_MOST_ALONE]
     for layout in layouts:
         if layout != "contiguous":
             yield from (Recipe(each, each.usual, layouts=(layout,)) for each in forms)
-            for alone in range(arrays):
+            for alone in passed:
                 mixed = tuple(layout if i == alone else "contiguous" for i in range(arrays))
                 yield Recipe(form, form.usual, layouts=mixed)
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.inputs.domains import Labels, Real
-from mathcheck.properties.inputs.forms import Argument, Domain, Draw, Form, Sizes, shape_of
+from mathcheck.properties.inputs.domains import Integers, Labels, Real
+from mathcheck.properties.inputs.forms import Argument, Domain, Draw, Form, Sizes, Source, shape_of
 from mathcheck.properties.inputs.regimes import PLAIN, Regime
-from mathcheck.properties.precision import DTYPES, Array, Precision, dtype_of, widen
+from mathcheck.properties.precision import REALS, Array, Precision, dtype_of, widen
 
 _COTANGENTS = (
     Regime(scale=0.7, offset=1),
@@ -27,6 +27,8 @@ _COTANGENTS = (
 
 class _Cotangent(Domain):
     def make(self, draw: Draw) -> Array:
+        if draw.source == "ordinary":
+            return PLAIN.rows(draw.rng, draw.rows, draw.n)
         regime = _COTANGENTS[0 if draw.revealing else draw.variant % len(_COTANGENTS)]
         # Sound kernels multiply a cotangent by a weight before they divide by anything.
         regime = replace(regime, scale=min(regime.scale, draw.precision.max**0.3))
@@ -52,36 +54,58 @@ class Recipe:
     variant: int = 0
     revealing: bool = False
     seed: int = 0
+    source: Source = "regimes"
+    redraw: int = 0
+    """Gives other values, and leaves every other choice as it is."""
 
     def build(self, cotangents: bool = False) -> Case:
-        form, rng = self.form, np.random.default_rng([self.seed, self.variant])
+        """Raises `Inapplicable` if a user's builder cannot make arguments of these sizes."""
+        form, rng = self.form, np.random.default_rng([self.seed, self.variant, self.redraw])
+        form = form.make(form, self.sizes, self.seed) if form.make else form
         arguments = list(form.arguments)
         if cotangents:
             arguments += [replace(each, domain=_Cotangent()) for each in form.cotangents]
         matrices: list[Array] = []
         arrays, layouts = [], {}
         for position, argument in enumerate(arguments):
-            shape, axis = shape_of(argument.dims, self.sizes), self._axis(argument)
-            dtype, layout = form.dtype_of(argument), self.layouts[position % len(self.layouts)]
-            draw = Draw(
-                rng,
-                self.regimes if self.focus in (None, position) else (PLAIN,),
-                self.variant,
-                self.revealing,
-                shape,
-                shape[axis] if shape else 1,
-                self.sizes,
-                Precision.of(dtype) if dtype in DTYPES else form.dtype,
-                matrices,
-            )
-            matrix = argument.domain.make(draw)
-            if layout == "broadcast":
-                matrix = _repeating(matrix, argument, self.variant)
+            shape, dtype = shape_of(argument.dims, self.sizes), form.dtype_of(argument)
+            layout = self._layout(argument, position)
+            values = argument.domain.whole(shape, self.source) if all(shape) else 0
+            if values is None:
+                axis = self._axis(argument)
+                draw = Draw(
+                    rng,
+                    self.regimes if self.focus in (None, position) else (PLAIN,),
+                    self.variant,
+                    self.revealing or self.source != "regimes",
+                    self.source,
+                    shape,
+                    shape[axis] if shape else 1,
+                    self.sizes,
+                    Precision.of(dtype) if dtype in REALS else form.dtype,
+                    matrices,
+                )
+                matrix = argument.domain.make(draw)
+                if layout == "broadcast":
+                    matrix = _repeating(matrix, argument, self.variant)
+                matrices.append(matrix)
+                values = _fold(matrix, shape, axis)
+            arrays.append(np.broadcast_to(values, shape).astype(dtype_of(dtype), order="C"))
             if layout != "contiguous":
                 layouts[argument.name] = layout
-            matrices.append(matrix)
-            arrays.append(_fold(matrix, shape, axis).astype(dtype_of(dtype), order="C"))
-        return replace(Case.of(form, arrays), layouts=layouts)
+        return replace(Case.of(form, arrays), layouts=layouts, recipe=self)
+
+    def _layout(self, argument: Argument, position: int) -> str:
+        layout = self.layouts[position % len(self.layouts)]
+        if self.source == "given":
+            return argument.domain.layout
+        # Writing to a broadcast array has no meaning, and a module's own arrays stay as they lie.
+        cannot_repeat = argument.role != "input" or not argument.domain.varies
+        return (
+            "contiguous"
+            if argument.is_held or (layout == "broadcast" and cannot_repeat)
+            else layout
+        )
 
     def _axis(self, argument: Argument) -> int:
         if argument.axis is not None:
@@ -91,7 +115,7 @@ class Recipe:
 
 def _repeating(matrix: Array, argument: Argument, variant: int) -> Array:
     """The first row over and over, or where that stays valid, sometimes the first value."""
-    free = isinstance(argument.domain, Real | Labels | _Cotangent)
+    free = isinstance(argument.domain, Real | Labels | Integers | _Cotangent)
     flat = free and np.isfinite(widen(matrix[0, 0])) and (variant % 2 or len(matrix) == 1)
     return np.broadcast_to(matrix[:1, :1] if flat else matrix[:1], matrix.shape)
 

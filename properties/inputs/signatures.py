@@ -31,6 +31,13 @@ _ROW_STRESSES = (
     Stress(("batch",), (70001,), 5),
 )
 
+_REALISTIC = (
+    {"batch": 32, "length": 256},
+    {"batch": 2, "length": 4096},
+    {"batch": 512, "length": 16},
+)
+"""The first has enough of each row and lane to find a wrong one. The others have long sums."""
+
 
 class Signature(Protocol):
     @property
@@ -48,6 +55,10 @@ class Signature(Protocol):
     @property
     def axes(self) -> Sequence[Axis]:
         """The axes that a function may have built in, the likeliest first. Empty if it has none."""
+
+    @property
+    def says_how_to_call(self) -> bool:
+        """Whether its forms come with what to pass. If not, a function's parameters decide."""
 
     def form(self, rank: int, axis: Axis, arity: int, options: Options) -> Form: ...
 
@@ -70,6 +81,7 @@ class Rows:
     reduces: bool = False
     optional: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     ranks = (2, 1, 3, 4)
+    says_how_to_call = False
 
     @property
     def names(self) -> list[str]:
@@ -103,6 +115,10 @@ class Rows:
             # In a total, the regime with the largest values would hide the others.
             apart=() if pooled else tuple(map(str, samples)),
             stresses=tuple(stress for stress in _ROW_STRESSES if stress.dims[0] in elements),
+            realistic=tuple(
+                {dim: sizes.get(dim, 1) for dim in map(str, elements)}
+                for sizes in _REALISTIC[: 1 + 2 * bool(samples)]
+            ),
             flat=not isinstance(axis, int),
         )
 

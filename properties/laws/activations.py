@@ -6,10 +6,13 @@ import numpy as np
 
 from mathcheck import reference
 from mathcheck.properties.claims import Claim, at_least, at_most, close
-from mathcheck.properties.laws.law import law, occasional
+from mathcheck.properties.laws.law import Broken, Inapplicable, law, occasional
 from mathcheck.properties.laws.shared import rising
 from mathcheck.properties.laws.trial import Trial
 from mathcheck.properties.precision import Array
+
+_APART, _TELLING, _NEARLY_ALL = 2, 20, 0.9
+"""Rounding alone does not put nine in ten of 20 elements nearer to a formula that is 2 eps away."""
 
 
 @law(every=3, largest=20000)
@@ -59,6 +62,22 @@ def lies_between_zero_and_x(f: Trial, x: Array) -> Iterator[Claim]:
     """The result is x times a gate in [0, 1]."""
     yield at_least(f(x), np.minimum(x, 0), f.allowed)
     yield at_most(f(x), np.maximum(x, 0), f.allowed)
+
+
+@law(group="values", ordinary=True)
+def is_not_the_other_gelu(f: Trial, x: Array) -> None:
+    """Where the erf and tanh forms differ, the result is nearer to the one declared."""
+    name = "none" if f.options["approximate"] == "tanh" else "tanh"
+    own, other = f.truth["result"], reference.gelu(x, approximate=name)
+    apart = np.abs(own - other) > _APART * (f.eps * np.abs(own) + f.underflow)
+    if apart.sum() < _TELLING or f.eps > f.given.precision.eps:
+        raise Inapplicable
+    nearer = np.abs(f(x) - other) < np.abs(f(x) - own) / 2
+    if nearer[apart].mean() > _NEARLY_ALL:
+        raise Broken(
+            f"result is that of approximate={name!r} at {nearer[apart].sum():,} of the "
+            f"{apart.sum():,} elements where the two forms differ"
+        )
 
 
 def _with_mirror(f: Trial, x: Array, sign: int, total: Array | float) -> Claim:

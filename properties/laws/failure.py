@@ -35,7 +35,7 @@ class Failure:
     @property
     def inputs(self) -> tuple[Array, ...]:
         """The arguments as NumPy arrays, in the memory layout that fails."""
-        return tuple(map(self.case.laid_out, self.case.args))
+        return tuple(map(self.case.laid_out, self.case.form.inputs))
 
     @property
     def cotangent(self) -> Array | None:

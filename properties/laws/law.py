@@ -2,14 +2,15 @@
 
 import inspect
 import math
-from collections.abc import Callable, Iterable, Sequence
+import reprlib
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from mathcheck.properties.claims import Claim
+from mathcheck.properties.claims import Claim, recording
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.laws.failure import Failure
 
@@ -25,6 +26,10 @@ class Broken(AssertionError):
     def __init__(self, message: str, case: Case | None = None) -> None:
         super().__init__(message)
         self.case = case
+
+
+class BadLaw(Exception):
+    """A user's law is written in a way that could never fail."""
 
 
 class Inapplicable(Exception):
@@ -48,6 +53,10 @@ class Law:
     """The search skips inputs with more elements."""
     note: str | None = None
     """Breaking it earns a note of this kind, and not a failure."""
+    ordinary: bool = False
+    """It needs ordinary input of a realistic size, and so has no smaller example."""
+    is_users: bool = False
+    """What it returns is checked, so that a slip in it cannot pass for a law that holds."""
 
     @property
     def name(self) -> str:
@@ -59,15 +68,18 @@ class Law:
 
     def apply(self, f: Any, case: Case, args: Sequence[Any]) -> Failure | None:
         try:
-            verdict = self.check(f, *args)
-            is_several = isinstance(verdict, Iterable) and not isinstance(verdict, np.ndarray)
-            claims = list(verdict) if is_several else [verdict]
+            with recording() as made:
+                verdict = self.check(f, *args)
+                is_several = isinstance(verdict, Iterator | list | tuple)
+                claims = list(verdict) if is_several else [verdict]
         except AssertionError as error:
             shown = isinstance(error, Broken) and error.case
             return self.failure(shown or case, str(error).strip() or "an assertion failed")
         except Exception as error:
             error.add_note(f"It was raised in the law {self.name}.")
             raise
+        if self.is_users:
+            self._vet(claims, made)
         for claim in claims:
             if isinstance(claim, Claim):
                 if not claim.holds:
@@ -76,6 +88,27 @@ class Law:
             elif claim is not None and not np.all(claim):
                 return self.failure(case, "the law returned False")
         return None
+
+    def _vet(self, returned: list[Any], made: list[Claim]) -> None:
+        for each in returned:
+            is_truth = (
+                isinstance(each, bool | np.bool_ | np.ndarray) and np.asarray(each).dtype == bool
+            )
+            if not (each is None or isinstance(each, Claim) or is_truth):
+                raise BadLaw(
+                    f"The law {self.name} returned {reprlib.repr(each)}, which is no claim. Return "
+                    "close(...), at_most(...), at_least(...) or a truth value, or assert."
+                )
+        if any(
+            not claim.was_read and not any(claim is each for each in returned) for claim in made
+        ):
+            raise BadLaw(f"The law {self.name} makes a claim and drops it. Return or assert it.")
+        judged = (
+            each.judged.any() if isinstance(each, Claim) else np.size(each)
+            for each in [*made, *(each for each in returned if each is not None or not made)]
+        )
+        if not any(judged):
+            raise Inapplicable
 
     def failure(self, case: Case, *found: Any) -> Failure:
         shown = case if self.group == "gradients" else case.without_cotangents()

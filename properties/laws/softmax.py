@@ -112,7 +112,8 @@ def normalises_softmax(f: Trial, x: Array) -> Claim:
 def gradient_sums_to_cotangent(f: Trial, x: Array) -> Claim:
     """The gradient of logsumexp sums to the cotangent along the axis."""
     total, (g,) = f.gradients[0].sum(f.axis), f.cotangents
-    within = MARGIN * f.u * np.abs(g) + (1 + np.abs(g)) * f.n * f.underflow
+    u = max(f.u, f.dtype.eps)
+    within = MARGIN * u * np.abs(g) + (1 + np.abs(g)) * f.n * f.underflow
     return close(
         total, g, np.where(np.isfinite(f.allowed), within, np.inf), of="sum of the gradient"
     )

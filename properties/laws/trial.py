@@ -1,9 +1,9 @@
 """A trial: one kernel on one case. Laws get it as `f`."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,16 +13,15 @@ from mathcheck.properties.claims import Claim
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.forms import shape_of
 from mathcheck.properties.inputs.limits import Limits
-from mathcheck.properties.inputs.regimes import LARGEST
 from mathcheck.properties.laws.failure import Failure
 from mathcheck.properties.laws.law import Broken, Inapplicable, Law
 from mathcheck.properties.oracle import Estimate, Expected, Oracle
 from mathcheck.properties.precision import Array, is_real, widen
 
-_DERIVATIVE_SLACK = 4
+DERIVATIVE_SLACK = 4
 """The derivative of an approximation is further off than its value."""
 
-_HASTY_RUNS = 16
+_HASTY_SAMPLES = 16
 """Enough samples of a definition to settle all but ties among many elements."""
 
 
@@ -36,6 +35,13 @@ class Outcome:
     results: Mapping[str, Array]
     changed: tuple[str, ...]
     reread: Callable[[], Mapping[str, Array]]
+    strayed: tuple[str, ...] = ()
+    """The arrays outside which it wrote."""
+    gradients: Mapping[str, Array] = field(default_factory=dict)
+
+    def is_same(self, other: "Outcome") -> bool:
+        """Whether the results are the same, bit for bit."""
+        return [*map(_bytes, self.results.values())] == [*map(_bytes, other.results.values())]
 
 
 class Kernel(Protocol):
@@ -47,9 +53,14 @@ class Kernel(Protocol):
     @property
     def limits(self) -> Limits: ...
 
-    def call(self, case: Case) -> Outcome: ...
+    @property
+    def trains(self) -> bool: ...
 
-    def differentiate(self, case: Case) -> Outcome: ...
+    def call(self, case: Case, junk: float = np.nan, fresh: float | None = None) -> Outcome:
+        """`junk` lies around the arrays, and `fresh` is what uninitialised memory holds."""
+
+    def differentiate(self, case: Case) -> Outcome:
+        """A call in training mode, and with cotangents its backward pass."""
 
 
 class Trial:
@@ -65,8 +76,10 @@ class Trial:
         self.axis, self.options, self.dtype = case.form.axis, case.form.options, case.form.dtype
         self.applied: list[Law] = []
         self.failures: dict[Law, Failure] = {}
-        self.runs = 0
-        """How often the oracle has run its formula."""
+        self.work = 0.0
+        """What the oracle has spent beyond the exact answer, in the units of a budget."""
+        self.memo: dict[object, Any] = {}
+        """For what several laws share."""
         self.is_final = True
         """Whether no later estimate could overturn what it found."""
 
@@ -115,16 +128,10 @@ class Trial:
 
     def on(self, *args: ArrayLike) -> "Trial":
         """The trial on other arguments, with a cotangent of ones."""
-        pairs = zip(self.case.args.items(), args, strict=True)
-        arrays = {name: np.asarray(new).astype(old.dtype, order="C") for (name, old), new in pairs}
-        case = Case(self.case.form, arrays, unusual=self.case.unusual)
+        case = self.case.with_inputs(args)
         if not self.kernel.limits.admits(case):
             raise Inapplicable
-        ones = {
-            name: np.ones(shape_of(case.form.named[name].dims, case.sizes), old.dtype)
-            for name, old in self.case.cotangents.items()
-        }
-        return self.of(replace(case, cotangents=ones))
+        return self.of(case)
 
     def of(self, case: Case) -> "Trial":
         return Trial(self.kernel, case, self.hasty)
@@ -177,7 +184,8 @@ class Trial:
             raise Inapplicable
         pairs = zip(self.case.cotangents.items(), self.results, strict=False)
         fitted = {name: np.resize(g, y.shape) for (name, g), y in pairs if g.shape != y.shape}
-        return self.case.with_arrays(fitted) if fitted else self.case
+        case = self.case.with_arrays(fitted) if fitted else self.case
+        return case if case.form.backward is case.form else replace(case, form=case.form.backward)
 
     @cached_property
     def cotangents(self) -> tuple[Array, ...]:
@@ -188,8 +196,20 @@ class Trial:
         return self.kernel.differentiate(self.with_cotangents)
 
     @cached_property
+    def training(self) -> Outcome:
+        """A call in training mode. It comes with the backward pass, if autodiff makes that."""
+        if not self.kernel.trains:
+            raise Inapplicable
+        try:
+            if self.case.cotangents and self.backward.results:
+                return self.backward
+        except Broken as error:  # A law of the gradients says so.
+            raise Inapplicable from error
+        return self.kernel.differentiate(self.case.without_cotangents())
+
+    @cached_property
     def gradients(self) -> tuple[Array, ...]:
-        return tuple(values.astype(np.float64) for values in self.backward.results.values())
+        return tuple(values.astype(np.float64) for values in self.backward.gradients.values())
 
     @property
     def expected(self) -> list[Expected]:
@@ -219,6 +239,10 @@ class Trial:
         """The exact results by name. It does not call the function."""
         return {name: each.exact for name, each in self._estimates[0].expected.items()}
 
+    @property
+    def true_gradients(self) -> dict[str, Array]:
+        return {name: each.exact for name, each in self._gradient_estimates[0].expected.items()}
+
     @cached_property
     def is_ordinary(self) -> bool:
         """Whether every element is judged, with no overflow or convention in the way."""
@@ -235,71 +259,81 @@ class Trial:
         return next(later), later
 
     @cached_property
+    def _gradient_estimates(self) -> tuple[Estimate, Iterator[Estimate]]:
+        later = self.kernel.oracle.gradients(self.with_cotangents)
+        return next(later), later
+
+    def claims_on(self, outcome: Outcome) -> list[Claim]:
+        """The claims of `value_claims`, for another call on the same case."""
+        if outcome.is_same(self.outcome):
+            return self.value_claims
+        other = self.of(self.case)
+        other.outcome = outcome
+        return other.value_claims
+
+    @cached_property
     def _values(self) -> tuple[list[Expected], list[Claim]]:
         limits = self.kernel.limits
         if [each.shape for each in self.results] != [each.shape for each in self.truth.values()]:
             raise Inapplicable
+        raw = self.outcome.results.values()
         return self._settled(
+            self.case.without_cotangents(),
             *self._estimates,
-            dict(zip(self.truth, self.results, strict=True)),
-            "{}",
+            dict(zip(self.truth, zip(self.results, raw, strict=True), strict=True)),
             lambda each: limits.atol + limits.rtol * np.abs(each.exact),
         )
 
     @cached_property
     def _gradients(self) -> tuple[list[Expected], list[Claim]]:
-        slack = _DERIVATIVE_SLACK * (self.kernel.limits.rtol + self.kernel.limits.atol)
-        got = dict(zip(self.backward.results, self.gradients, strict=True))
-        later = self.kernel.oracle.gradients(self.with_cotangents)
-        expected, claims = self._settled(
-            next(later),
-            later,
-            got,
-            "gradient of {}",
+        slack = DERIVATIVE_SLACK * (self.kernel.limits.rtol + self.kernel.limits.atol)
+        raw = self.backward.gradients
+        return self._settled(
+            self.with_cotangents,
+            *self._gradient_estimates,
+            dict(zip(raw, zip(self.gradients, raw.values(), strict=True), strict=True)),
             lambda each: slack * (np.abs(each.exact) + each.cancelled),
         )
-        if not all(claims) and self._cotangent_overflows():
-            claims = [each.only(np.isfinite(each.got)) for each in claims]
-        return expected, claims
 
     def _settled(
         self,
+        case: Case,
         estimate: Estimate,
         later: Iterator[Estimate],
-        got: Mapping[str, Array],
-        label: str,
+        got: Mapping[str, tuple[Array, Array]],
         slack: Callable[[Expected], Array],
     ) -> tuple[list[Expected], list[Claim]]:
-        """The first estimate that holds the results, or past which none could."""
+        """The first estimate that holds the results, or past which none could.
+
+        `got` has each result in float64 and as it came.
+        """
+        label = "gradient of {}" if case.cotangents else "{}"
         while True:
             expected = [estimate.expected[name] for name in got]
             if self.kernel.limits.rtol or self.kernel.limits.atol:
                 expected = [_widened(each, slack(each)) for each in expected]
             claims = [
-                each.claim(values, self.given.precision, label.format(name))
-                for each, (name, values) in zip(expected, got.items(), strict=True)
+                each.claim(wide if is_real(raw) else raw, raw.dtype, case, label.format(name))
+                for each, (name, (wide, raw)) in zip(expected, got.items(), strict=True)
             ]
-            is_open = self._may_come_right(claims, estimate)
-            if not is_open or (self.hasty and estimate.runs > _HASTY_RUNS):
-                self.runs += estimate.runs
+            is_open = _may_come_right(claims, estimate)
+            if not is_open or (self.hasty and estimate.samples >= _HASTY_SAMPLES):
+                self.work += estimate.work
                 self.is_final &= not is_open
                 return expected, claims
             estimate = next(later)
 
-    def _may_come_right(self, claims: list[Claim], estimate: Estimate) -> bool:
-        if not estimate.reach or all(claims):
-            return False
-        # The first samples may show that an element is undefined. No later one makes up for a NaN.
-        share = max(each.only(np.isfinite(each.got)).share for each in claims)
-        return estimate.runs == 1 or 1 < share <= estimate.reach
 
-    def _cotangent_overflows(self) -> bool:
-        """Whether a cotangent times an argument overflows, as it would in any backward pass."""
-        sizes = (np.abs(each[np.abs(each) <= LARGEST]) for each in self.args if is_real(each))
-        argument = max(each.max(initial=0) for each in sizes)
-        return bool(
-            argument * max(np.abs(g).max() for g in self.cotangents) > self.given.precision.max
-        )
+def _may_come_right(claims: list[Claim], estimate: Estimate) -> bool:
+    if not estimate.reach or all(claims):
+        return False
+    # The first samples may show that an element is undefined. No later one makes up for a NaN.
+    share = max(each.only(np.isfinite(each.got)).share for each in claims)
+    return estimate.samples < 4 or 1 < share <= estimate.reach
+
+
+def _bytes(values: Array) -> tuple[tuple[int, ...], bytes]:
+    return values.shape, values.tobytes()
 
 
 def _widened(expected: Expected, slack: Array) -> Expected:

@@ -9,10 +9,15 @@ import numpy as np
 from mathcheck.properties.claims import Claim, close
 from mathcheck.properties.inputs.domains import Real
 from mathcheck.properties.inputs.regimes import LARGEST
+from mathcheck.properties.laws.accuracy import ACCURACY, GRADIENT_ACCURACY
 from mathcheck.properties.laws.law import Broken, Inapplicable, law
+from mathcheck.properties.laws.memory import (
+    ignores_uninitialised_memory,
+    writes_only_inside_its_arrays,
+)
 from mathcheck.properties.laws.trial import Outcome, Trial
 from mathcheck.properties.oracle import exact
-from mathcheck.properties.precision import DTYPES, MARGIN, Array, Precision, is_real, widen
+from mathcheck.properties.precision import MARGIN, REALS, Array, Precision, is_real, widen
 
 
 @law(group="values", gate=True)
@@ -32,24 +37,33 @@ def has_right_shape(f: Trial, *args: Array) -> None:
 @law(group="values")
 def keeps_precision(f: Trial, *args: Array) -> None:
     """The result's dtype is no narrower than the input's."""
-    for result, true in zip(f.outcome.results.values(), f.truth.values(), strict=True):
-        name = result.dtype.name
-        narrower = (
-            Precision.of(name).eps > f.given.precision.eps
-            if name in DTYPES
-            else not is_real(result)
+    form = f.case.form
+    for result, name in zip(f.outcome.results.values(), form.returned, strict=False):
+        dtype, true = result.dtype.name, f.truth[name]
+        if dtype in REALS:
+            is_narrower = Precision.of(dtype).eps > form.precision.eps and dtype not in form.stored
+        else:
+            is_narrower = (
+                not is_real(result) and (np.abs(true - np.rint(widen(true) + 0.0)) > 0).any()
+            )
+        is_chosen = name in form.aliases or dtype in map(
+            form.dtype_of, (form.named[each] for each in form.buffers)
         )
-        if narrower and is_real(true):
-            raise Broken(f"result is {name} for {f.dtype.name} input")
+        if is_real(true) and is_narrower and not is_chosen:
+            raise Broken(f"{name} is {dtype} for {form.precision.name} input")
 
 
 @law(group="values", every=0, note="dtype")
 def keeps_dtype(f: Trial, *args: Array) -> None:
     """The result's dtype is no wider than the input's."""
-    precision = f.dtype
+    dtypes = (
+        f.dtype.dtype,
+        f.given.precision.dtype,
+        *(x.dtype for x in f.case.args.values() if is_real(x)),
+    )
     for result in f.outcome.results.values():
-        if is_real(result) and result.itemsize > precision.dtype.itemsize:
-            raise Broken(f"returns {result.dtype.name} for {precision.name} input")
+        if is_real(result) and result.itemsize > max(each.itemsize for each in dtypes):
+            raise Broken(f"returns {result.dtype.name} for {f.dtype.name} input")
 
 
 @law(group="state")
@@ -70,8 +84,8 @@ def leaves_results_unchanged(f: Trial, *args: Array) -> None:
 @law(group="state", every=8, largest=20000)
 def is_repeatable(f: Trial, *args: Array) -> Iterator[Claim]:
     """A result depends on the arguments alone."""
-    for name in f.case.args:
-        if _is_stale(f, name):
+    for name in f.case.form.inputs:
+        if f.case.form.named[name].domain.varies and _is_stale(f, name):
             raise Broken(f"the next call, with other values for {name}, gave the same result")
     again = f.of(f.case).called()
     # Parallel sums may add in another order each time, so only the bound is asked for.
@@ -92,15 +106,27 @@ def matches_reference(f: Trial, *args: Array) -> list[Claim]:
     return f.value_claims
 
 
+@law(group="values")
+def matches_reference_in_training(f: Trial, *args: Array) -> list[Claim]:
+    """It is within that bound too when its arguments require gradients."""
+    if not all(f.value_claims):
+        raise Inapplicable
+    _same_shapes("in training mode, result", [*f.training.results.values()], f.truth.values())
+    claims = f.claims_on(f.training)
+    return [replace(each, of=f"in training mode, {each.of}") for each in claims if not each.holds]
+
+
 @law(group="gradients", gate=True)
 def gradient_runs(f: Trial, *args: Array) -> None:
     """The backward pass gives gradients shaped like their arguments."""
-    _same_shapes("gradient", f.gradients, map(f.case.args.__getitem__, f.backward.results))
+    _same_shapes("gradient", f.gradients, map(f.case.args.__getitem__, f.backward.gradients))
 
 
 @law(group="gradients")
 def gradient_leaves_inputs_unchanged(f: Trial, *args: Array) -> None:
     """The arguments and the cotangent hold the same values after the backward pass."""
+    if f.backward.strayed and not f.outcome.strayed:
+        raise Broken(f"it wrote outside {' and '.join(f.backward.strayed)}")
     _nothing_changed(f, f.backward)
 
 
@@ -121,7 +147,7 @@ def gradient_matches_finite_differences(f: Trial, *args: Array) -> Iterator[Clai
     """Along a random direction, each gradient gives the slope of the true function."""
     if max(np.abs(values).max() for values in args) > 30 or not f.is_ordinary:
         raise Inapplicable  # Differences of large or masked values say little.
-    for name, claim in zip(f.backward.results, f.gradient_claims, strict=True):
+    for name, claim in zip(f.backward.gradients, f.gradient_claims, strict=True):
         x = widen(f.case.args[name])
         room = f.case.form.named[name].domain.room(x)
         direction = np.random.default_rng(0).uniform(-1, 1, x.shape) * room
@@ -168,14 +194,19 @@ EVERY_FUNCTION = (
     has_right_shape,
     keeps_precision,
     leaves_inputs_unchanged,
+    writes_only_inside_its_arrays,
+    ignores_uninitialised_memory,
     leaves_results_unchanged,
     is_repeatable,
     is_finite,
     matches_reference,
+    matches_reference_in_training,
+    *ACCURACY,
     gradient_runs,
     gradient_leaves_inputs_unchanged,
     gradient_is_finite,
     gradient_matches_reference,
+    *GRADIENT_ACCURACY,
     keeps_dtype,
 )
 EVERY_OP = (*EVERY_FUNCTION, gradient_matches_finite_differences, survives_huge_inputs)
@@ -216,7 +247,10 @@ def _is_stale(f: Trial, name: str) -> bool:
     longer = other.case
     for dim in longer.form.lengths:
         longer = longer.take(dim, np.arange(3 * longer.sizes[dim] + 2) % longer.sizes[dim])
-    return _is_right(f.on(*longer.wide).called())
+    first = f.on(*longer.wide).called()
+    second = _on_other_values(first, name).called()
+    is_same = all(map(_identical, first.results, second.results))
+    return is_same and _is_right(first) and second.is_defined and not all(second.value_claims)
 
 
 def _is_right(f: Trial) -> bool:

@@ -111,7 +111,12 @@ OPS = (
         "x · Φ(x), or its tanh approximation",
         _ONE_ARGUMENT,
         _elementwise(reference.gelu, _gated, _gated_slope),
-        (laws.lies_between_zero_and_x, laws.differs_from_mirror_by_x, keeps_relative_accuracy),
+        (
+            laws.lies_between_zero_and_x,
+            laws.differs_from_mirror_by_x,
+            laws.is_not_the_other_gelu,
+            keeps_relative_accuracy,
+        ),
         causes.GELU,
         options={"approximate": ("none", "tanh")},
     ),

@@ -36,7 +36,11 @@ class _Weights:
         p += given.precision.tiny * seen
         largest = (abs(scale) * np.abs(q) @ np.abs(k).mT).max((-2, -1), keepdims=True)
         precision = given.precision.over(max(*q.shape[-2:], k.shape[-2]))
-        error = precision.u + precision.accumulator.eps * largest
+        error = (
+            precision.u
+            + precision.operands
+            + max(precision.accumulator.eps, precision.operands) * largest
+        )
         return cls(p, abs(scale), np.where(largest > _LARGEST_SCORE, np.inf, error), precision.u)
 
     def terms(self, absolute_sum: Array) -> Terms:
@@ -62,7 +66,13 @@ OPS = (
         "attention",
         "softmax(scale · q kᵀ, masked) v",
         Attention(),
-        Derived(reference.attention, _attention, _attention_gradient, along_axis=False),
+        Derived(
+            reference.attention,
+            _attention,
+            _attention_gradient,
+            along_axis=False,
+            has_products=True,
+        ),
         (
             laws.averages_values,
             laws.ignores_order_of_keys,
@@ -70,7 +80,7 @@ OPS = (
             laws.fully_masked_row,
         ),
         causes.ATTENTION,
-        {"causal": (False, True), "scale": (None, 1.0)},
+        {"causal": (False, True), "scale": (None, 1.0, 0.3)},
         aliases=("scaled_dot_product_attention", "sdpa"),
     ),
 )

@@ -13,7 +13,7 @@ from mathcheck.properties.laws.shared import never_negative
 from mathcheck.properties.laws.softmax import shift_invariant
 from mathcheck.properties.laws.universal import keeps_relative_accuracy
 from mathcheck.properties.ops.op import REDUCTION, Op
-from mathcheck.properties.ops.softmax import log_moves, normaliser_moves, rough_softmax
+from mathcheck.properties.ops.softmax import log_moves, log_size, normaliser_moves, rough_softmax
 from mathcheck.properties.precision import MARGIN, Array, is_real
 
 _LAWS = (never_negative, laws.at_least_entropy, laws.zero_for_perfect_prediction, laws.forms_agree)
@@ -52,8 +52,9 @@ def _on_logits(given: Given, y: Array, logits: Array, targets: Array) -> Terms:
 
 def _on_logits_gradient(given: Given, g: Array, logits: Array, targets: Array) -> Terms:
     g = given.unreduced(g)
-    moved = g * rough_softmax(given, logits) * log_moves(given, logits)
-    return Terms(moved + _judged(_defined(given, logits, targets)), g)
+    p = g * rough_softmax(given, logits)
+    moved, rounded = p * log_moves(given, logits), p * log_size(given)
+    return Terms(moved + _judged(_defined(given, logits, targets)), g, rounded=rounded)
 
 
 def _defined(given: Given, logits: Array, targets: Array) -> Array:
@@ -158,7 +159,7 @@ OPS = (
             keeps_relative_accuracy,
         ),
         causes.ON_LABELS,
-        {**REDUCTION, **_SMOOTHING, "ignore_index": (None,)},
+        {**REDUCTION, **_SMOOTHING, "ignore_index": (None, -100, -1)},
         aliases=("sparse_cross_entropy", "softmax_cross_entropy_with_integer_labels"),
     ),
     Op(

@@ -24,6 +24,10 @@ class Op:
     options: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     aliases: tuple[str, ...] = ()
     common_laws: tuple[Law, ...] = EVERY_OP
+    framework: str | None = None
+    """The one to try first."""
+    held: frozenset[str] = frozenset()
+    """The names of the arrays that it holds itself, if it was made from a module."""
 
     @property
     def laws(self) -> tuple[Law, ...]:
@@ -33,5 +37,26 @@ class Op:
     def defaults(self) -> dict[str, Any]:
         return {option: values[0] for option, values in self.options.items()}
 
+    def option_called(self, parameter: str) -> str | None:
+        """The option that a function's parameter of this name means."""
+        names = (name for name in self.options if parameter in (name, *_SPELLINGS.get(name, ())))
+        return next(names, None)
+
+    def option_value(self, name: str, spelt: Any) -> Any:
+        """The option's value, for a parameter that may be a switch between its first two."""
+        return self.options[name][spelt] if isinstance(spelt, bool) else spelt
+
+    def option_spelt(self, name: str, value: Any, default: Any) -> Any:
+        """The value for a parameter with this default."""
+        return value != self.options[name][0] if isinstance(default, bool) else value
+
+
+_SPELLINGS = {
+    "causal": ("is_causal",),
+    "scale": ("sm_scale", "softmax_scale", "scaling"),
+    "eps": ("epsilon", "variance_epsilon"),
+    "ddof": ("correction", "unbiased"),
+    "label_smoothing": ("smoothing",),
+}
 
 REDUCTION = {"reduction": ("none", "mean", "sum")}

@@ -1,5 +1,8 @@
 """Bounds and records of softmax, log_softmax and logsumexp."""
 
+import math
+from dataclasses import replace
+
 import numpy as np
 
 from mathcheck import reference
@@ -34,6 +37,12 @@ def normaliser_moves(given: Given, x: Array) -> Array:
     return np.asarray(given.precision.eps * np.abs(x.max(given.axis, keepdims=True)))
 
 
+def log_size(given: Given) -> float:
+    """The size of a log-probability on ordinary input. A backward pass may start from a rounded
+    one."""
+    return 1 + math.log(given.precision.terms)
+
+
 def _softmax(given: Given, y: Array, x: Array) -> Terms:
     return Terms(y * log_moves(given, x))
 
@@ -61,11 +70,15 @@ def _softmax_gradient(given: Given, g: Array, x: Array) -> Terms:
 
 
 def _log_softmax_gradient(given: Given, g: Array, x: Array) -> Terms:
-    return _through_softmax(given, x, rough_softmax(given, x), g.sum(given.axis, keepdims=True), g)
+    y, total = rough_softmax(given, x), g.sum(given.axis, keepdims=True)
+    # The cotangents have both signs, so their sum is about the root of their number.
+    rounded = y * log_size(given) * total / math.sqrt(given.precision.terms)
+    return replace(_through_softmax(given, x, y, total, g), rounded=rounded)
 
 
 def _logsumexp_gradient(given: Given, g: Array, x: Array) -> Terms:
-    return _through_softmax(given, x, rough_softmax(given, x), given.unreduced(g), 0)
+    y, g = rough_softmax(given, x), given.unreduced(g)
+    return replace(_through_softmax(given, x, y, g, 0), rounded=y * log_size(given) * g)
 
 
 OPS = (

@@ -56,14 +56,7 @@ def test_a_fault_on_one_axis_is_found():
 
 
 def test_weights_are_passed_only_to_parameters_that_take_them():
-    seen = []
-
-    def with_eps(x, eps=1e-6):
-        seen.append(eps)
-        return rms_norm(x)
-
-    assert check(with_eps, "rms_norm").ok
-    assert set(seen) == {1e-6}
+    assert check(lambda x, eps=1e-6: rms_norm(x, eps=eps), "rms_norm").ok
     (failure,) = check(lambda x, weight=None: rms_norm(x), "rms_norm").failures
     assert failure.cause == "It ignores the weight."
 
@@ -97,11 +90,11 @@ def single_only(x):
     return sigmoid(x)
 
 
-def test_a_refused_dtype_is_not_checked():
-    report = check(single_only, "sigmoid", dtype=["fp16", np.float32])
-    assert report.ok
-    assert [each.status for each in report.verdicts] == ["not checked", "passed"]
-    assert "float16: not checked: float16 (it raised TypeError: float32 only)" in report.notes
+def test_a_refused_dtype_is_never_a_pass():
+    with pytest.raises(CannotCheck, match=r"float16 \(it raised TypeError: float32 only\)"):
+        check(single_only, "sigmoid", dtype=["fp16", np.float32])
+    report = check(lambda x: -single_only(x), "sigmoid", dtype=["fp16", np.float32])
+    assert [each.status for each in report.verdicts] == ["not checked", "failed"]
 
 
 def test_nothing_checked_is_never_a_pass():
@@ -109,7 +102,7 @@ def test_nothing_checked_is_never_a_pass():
         check(single_only, "sigmoid", dtype="float64")
 
 
-@pytest.mark.parametrize("result", [None, "text", {"a": "b"}, (), np.ones(2, complex)])
+@pytest.mark.parametrize("result", [None, "text", {"a": "b"}, object(), np.ones(2, complex)])
 def test_what_is_no_array_of_numbers_is_a_failure(result):
     (failure,) = check(lambda x: result, "sigmoid").failures
     assert failure.law == "runs"
@@ -146,9 +139,10 @@ def test_a_gradient_function_that_raises_is_a_failure():
     ]
 
 
-def test_a_required_option_is_not_taken_for_a_weight():
-    with pytest.raises(CannotCheck, match=r"'eps'.*functools\.partial"):
-        check(lambda x, eps: rms_norm(x, eps=eps), "rms_norm")
+def test_a_required_option_is_passed_and_any_other_parameter_is_asked_for():
+    assert check(lambda x, eps: rms_norm(x, eps=eps), "rms_norm").ok
+    with pytest.raises(CannotCheck, match=r"'block'.*functools\.partial"):
+        check(lambda x, block: row_softmax(x), "softmax")
 
 
 def test_a_class_stands_for_an_instance():

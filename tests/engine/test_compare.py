@@ -28,7 +28,7 @@ def test_tuples_of_outputs():
         ("rows, n: distribution rows", lambda x: np.allclose(x.sum(0, dtype=float), 1)),
         ("(n, 2)", lambda x: x.shape[1] == 2),
         ("", lambda x: x.shape == ()),
-        (np.zeros((4, 96)), lambda x: x.shape == (4, 96) and x.dtype == np.float32),
+        (np.zeros((4, 96), np.float32), lambda x: x.shape == (4, 96) and x.dtype == np.float32),
     ],
 )
 def test_arguments_keep_to_their_description(description, holds):
@@ -103,11 +103,11 @@ def test_a_quadratic_definition_is_not_given_a_long_dimension():
     assert 1025 <= max(longest) < 4097
 
 
-def test_a_definition_may_change_its_input_and_work_in_place():
+def test_a_definition_may_work_in_place_on_its_own_arrays():
     def definition(x):
-        x *= 3
-        x -= x.max()
-        return x
+        y = 3 * x
+        y -= y.max()
+        return y
 
     assert mathcheck.assert_correct(lambda x: 3 * (x - x.max()), definition, inputs=["n"])
 
@@ -121,7 +121,7 @@ def test_a_definition_may_change_its_input_and_work_in_place():
         (["n: 1..0"], "not '1..0'"),
         (["n: labels m"], "below m, which no shape has"),
         (["a b c d e f g h i"], "the limit is 8"),
-        (["100000 100000"], "16,777,216"),
+        (["100000 100000"], "268,435,456"),
         ([(3, 4)], "write a shape as a string"),
         ([np.array(["text"])], "array of numbers"),
         (["n", "n"], "The definition must run"),

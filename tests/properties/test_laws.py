@@ -9,7 +9,7 @@ import pytest
 from mathcheck import reference
 from mathcheck.arguments import make_target
 from mathcheck.engine.bind import bind
-from mathcheck.engine.verdict import quiet
+from mathcheck.frameworks.state import isolated
 from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.inputs.regimes import PLAIN, Regime
 from mathcheck.properties.laws.trial import Trial
@@ -129,7 +129,7 @@ FAULTS = {
 }
 
 
-@quiet()
+@isolated()
 def judge(name, law, fn=None, grad=None, dtype="float64"):
     """Apply one law to the reference, or to a faulty function made from it."""
     op, options = OPS[name], OPTIONS.get(law.name, {})
@@ -141,8 +141,8 @@ def judge(name, law, fn=None, grad=None, dtype="float64"):
     def true_grad(*args):
         return reference.vjp(name, *args[:-1], cotangent=args[-1], **keywords)
 
-    def sound(a, b=None, c=None, mask=None):
-        return true(*(each for each in (a, b, c, mask) if each is not None))
+    def sound(x, second=None, third=None, mask=None):
+        return true(*(each for each in (x, second, third, mask) if each is not None))
 
     axis = keywords.get("axis")
     target = make_target(sound, name, dtype, axis=axis, options=options, grad=true_grad)

@@ -1,0 +1,287 @@
+"""The bound for a definition on one case, from running it with noise.
+
+    allowed = 4 · (max over samples of |sample − exact| + 4 · own + δ · |exact|) + underflow
+
+A sample has a random error of up to δ on every input and every arithmetic result. `own` is the
+definition's error in float32, which shows what happens inside library calls.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mathcheck.definitions.definition import Definition, narrowest
+from mathcheck.frameworks.noise import Noise, Trace
+from mathcheck.properties.inputs.cases import Case
+from mathcheck.properties.laws.law import Inapplicable
+from mathcheck.properties.oracle import Baseline, Estimate, Expected
+from mathcheck.properties.precision import (
+    FIRST_ORDER,
+    FLOAT32,
+    FLOAT64,
+    ROUNDING,
+    Array,
+    Precision,
+    is_real,
+    widen,
+)
+
+Results = Mapping[str, Array]
+
+_MARGIN = 4
+"""A kernel is one more draw of the errors, and takes other steps than the definition."""
+
+_WIDE_ROUNDINGS = 4
+"""In float32 and float64, library and fast-math functions are a few roundings off."""
+
+_REACH = {2: math.inf, 4: 300, 8: 30, 16: 10, 64: 2, 256: 0, 1024: 0}
+"""After so many samples, the largest error, in allowances, that more samples might still cover.
+
+At a discontinuity only a rare sample lands on the kernel's side, so there no error is too large.
+"""
+
+_MOST_WORK, _FEWEST_SAMPLES = 2000, 16
+"""On a large input, sampling ends after half a second or this many samples, whichever is later."""
+
+_JUMP_SAMPLES = 8
+"""In mirrored pairs, with three times a kernel's noise, they cross every jump that it does."""
+
+_NUDGE = 1e-30
+"""Moves an exact 0 to one side of a kink, and changes no value that a dtype could show."""
+
+_MANY_WAYS = 16
+"""An index that moves further than this, in most samples, has more ties than they can show."""
+
+
+class Sampler:
+    def __init__(
+        self,
+        definition: Definition,
+        case: Case,
+        is_traceable: bool,
+        rounds: bool,
+        exact: Results | None,
+    ) -> None:
+        self._definition, self._case, self._precision = definition, case, case.form.precision
+        self._is_traceable, self._rounds = is_traceable, rounds
+        self._exact = exact or self._run(case, FLOAT64)
+        if not self._exact:  # The definition says what is valid.
+            raise Inapplicable
+        is_half = self._precision.eps > FLOAT32.eps
+        self._fine = _WIDE_ROUNDINGS * self._precision.accumulator.eps
+        self._delta = self._precision.eps if is_half else self._fine
+        self._trace = Trace(jumps=not is_traceable)
+
+    def estimates(self) -> Iterator[Estimate]:
+        moved: dict[str, Any] = dict.fromkeys(self._exact, 0.0)
+        seen = {name: _Seen(exact) for name, exact in self._exact.items() if not is_real(exact)}
+        floor, work = dict(moved), 0.0
+        yield Estimate(self._expected(moved, floor, seen), math.inf)
+        if self._rounds:
+            floor = self._floor()
+        for count in range(1, max(_REACH) + 1):
+            # Mirrored pairs land on both sides of a jump. Elsewhere they only repeat each other.
+            seed, sign = (
+                ((count - 1) // 2, (-1) ** count) if self._trace.jumps else (1000 + count, 1)
+            )
+            noise = self._noise(seed, sign, self._delta, self._fine)
+            for name, values in self._sample(noise).items():
+                if name in seen:
+                    seen[name].add(values)
+                else:  # A NaN, from an overflow on the way, stays: that element is not judged.
+                    moved[name] = np.maximum(moved[name], values)
+            work += noise.trace.work
+            if count in _REACH:
+                is_spent = count == max(_REACH) or (
+                    count >= _FEWEST_SAMPLES and work > _MOST_WORK / 4
+                )
+                is_open = self._trace.jumps or seen or not self._rounds
+                reach = 0 if is_spent else math.inf if is_open else _REACH[count]
+                yield Estimate(self._expected(moved, floor, seen), reach, count, work)
+
+    def baselines(self, jumps: bool) -> dict[str, Baseline]:
+        """The errors are drawn far smaller than a rounding and scaled up, so none crosses a
+        jump."""
+        precision, accumulator = self._precision, self._precision.accumulator
+        shrink = FIRST_ORDER / precision.eps
+
+        def drawn(seed: int, sign: int, scale: float) -> tuple[dict[str, Array], Trace]:
+            noise = replace(
+                self._noise(
+                    seed, sign, scale * ROUNDING * precision.eps, scale * ROUNDING * accumulator.eps
+                ),
+                summing=lambda terms: 0.0,
+                operands=scale * precision.operands,
+                ceiling=math.inf,
+                subnormal=scale * ROUNDING * _subnormal(precision),
+                tie=_subnormal(precision) * (scale > shrink),
+                constant=lambda value: value + scale * (precision.nearest_constant(value) - value),
+            )
+            case = self._shaken(noise, nudged=scale > shrink)
+            sample = self._run(case, FLOAT64, noise) or self._exact
+            return {
+                name: (widen(sample[name]) - y) / scale for name, y in reals.items()
+            }, noise.trace
+
+        reals = {name: exact for name, exact in self._exact.items() if is_real(exact)}
+        errors, trace = drawn(
+            2000 + (self._case.recipe.redraw if self._case.recipe else 0), 1, shrink
+        )
+        thrown: dict[str, Any] = dict.fromkeys(reals, 0.0)
+        if jumps and (trace.jumps or not self._is_traceable) and precision.eps > FLOAT64.eps:
+            scale = 3 * _WIDE_ROUNDINGS if precision == accumulator else 3
+            for seed in range(1, _JUMP_SAMPLES // 2 + 1):
+                smooth = drawn(seed, 1, shrink)[0]
+                for sign in (1, -1):
+                    for name, error in drawn(seed, sign, scale)[0].items():
+                        beyond = np.abs(error) - 2 * np.abs(smooth[name])
+                        thrown[name] = np.fmax(thrown[name], scale * beyond)
+        operands = precision.operands * bool(trace.multiplications or not self._is_traceable)
+        terms = trace.terms if self._is_traceable else self._longest()
+        return {name: Baseline(errors[name], terms, operands, thrown[name]) for name in reals}
+
+    def _noise(self, seed: int, sign: int, delta: float, fine: float) -> Noise:
+        precision, is_half = self._precision, self._precision.eps > FLOAT32.eps
+        share = 1 if is_half else _WIDE_ROUNDINGS
+
+        def summing(terms: int) -> float:
+            return share * (precision.over(terms).u - precision.eps) if terms > 1 else 0.0
+
+        if not self._is_traceable:  # The inputs must then carry what the sums and products lose.
+            delta += (summing(self._longest()) + precision.operands) * delta / self._delta
+        return Noise(
+            seed,
+            sign,
+            delta,
+            fine if narrowest(self._case.form) else delta,
+            summing,
+            operands=2 * precision.operands,
+            ceiling=precision.max if precision.name == "float16" else math.inf,
+            subnormal=_subnormal(precision),
+            tie=min(precision.tiny, precision.underflow) if self._rounds else FLOAT64.tiny,
+            constant=precision.nearest_constant if seed % 2 else float,
+        )
+
+    def _longest(self) -> int:
+        return max(n for values in self._case.args.values() for n in (1, *values.shape))
+
+    def _sample(self, noise: Noise) -> dict[str, Array]:
+        """How far each real result moves, and what each whole one becomes."""
+        case = self._shaken(noise, nudged=True) if self._rounds else self._case
+        sample = self._run(case, FLOAT64, noise)
+        self._trace.jumps |= noise.trace.jumps
+        own = self._own(case, sample) if sample and not self._is_traceable else {}
+        return {
+            name: _distance(values, self._exact[name]) + own.get(name, 0)
+            if is_real(values)
+            else values
+            for name, values in sample.items()
+        }
+
+    def _shaken(self, noise: Noise, nudged: bool) -> Case:
+        narrow, arrays = narrowest(self._case.form), {}
+        # Either slope is right at a kink. Without tracing, this also breaks the ties at 0.
+        has_indices = not self._is_traceable and not all(map(is_real, self._exact.values()))
+        for name, values in self._case.args.items():
+            if is_real(values) and self._case.form.named[name].role != "out":
+                x = widen(values)
+                arrays[name] = noise.shaken(x, noise.delta if name in narrow else noise.fine)
+                if nudged and (self._case.cotangents or has_indices) and not x.all():
+                    step = np.copysign(_NUDGE, noise.uniform(x.shape))
+                    is_signed = x.min() < 0 or not x.any()
+                    arrays[name] = np.where(x == 0, step if is_signed else _NUDGE, arrays[name])
+                noise.trace.elements += x.size
+        return self._case.with_arrays(arrays)
+
+    def _expected(
+        self, moved: Mapping[str, Any], floor: Mapping[str, Any], seen: Mapping[str, "_Seen"]
+    ) -> dict[str, Expected]:
+        expected = {}
+        for name, exact in self._exact.items():
+            if name in seen:
+                expected[name] = Expected(exact, np.zeros(exact.shape), also=seen[name].ranges())
+                continue
+            if not self._rounds:
+                nearest = self._precision.nearest(exact)
+                allowed = np.asarray(moved[name] + np.full(exact.shape, self._precision.underflow))
+                expected[name] = Expected(nearest, allowed, also=[(exact, exact)])
+                continue
+            far = moved[name]
+            if self._case.cotangents:
+                # A fused backward pass rounds apart what autodiff cancels exactly, anywhere.
+                far = np.maximum(far, _finite(np.asarray(far)).max(initial=0) / _MARGIN)
+            rounding = self._delta * np.abs(exact) + self._precision.underflow
+            allowed = np.asarray(_MARGIN * (far + floor[name] + rounding))
+            expected[name] = Expected(exact, allowed, cancelled=far / self._delta)
+        return expected
+
+    def _floor(self) -> dict[str, Any]:
+        floor = self._own(self._case, self._exact)
+        # A sound gradient, such as y · (1 − y), is off by a rounding of its unsaturated size.
+        for name in floor if self._case.cotangents else ():
+            x = widen(self._case.args[name])
+            is_saturable = np.abs(x).max(initial=0) > 1 and not self._case.form.named[name].is_held
+            case = self._case.with_arrays({name: x.clip(-1, 1)})
+            tamed = (self._run(case, FLOAT64) if is_saturable else None) or self._exact
+            floor[name] = floor[name] + _MARGIN * self._delta * _finite(np.abs(tamed[name]))
+        return floor
+
+    def _own(self, case: Case, exact: Results) -> dict[str, Any]:
+        # Untraced, the rounding of each step to a half dtype must come from here as well.
+        scale = self._precision.eps / FLOAT32.eps
+        scale = _MARGIN * min(scale, 1) if self._is_traceable or scale <= 1 else scale
+        narrow = self._run(case, FLOAT32) or exact
+        return {name: scale * _finite(_distance(narrow[name], exact[name])) for name in exact}
+
+    def _run(self, case: Case, working: Precision, noise: Noise | None = None) -> Results:
+        """The results or the gradients. There are none if it raises, as noise can make it do."""
+        try:
+            run = self._definition.run(case, working, noise if self._is_traceable else None)
+        except Exception:
+            return {}
+        results = run.gradients if case.cotangents else run.results
+        if exact := vars(self).get("_exact"):
+            shapes = [{name: y.shape for name, y in each.items()} for each in (results, exact)]
+            return results if shapes[0] == shapes[1] else {}
+        # Where a value overflows, autodiff can make a finite gradient of it that means nothing.
+        overflows = case.cotangents and not all(np.isfinite(y).all() for y in run.returned.values())
+        return {} if overflows else results
+
+
+class _Seen:
+    """The values that a whole-numbered result has taken under noise."""
+
+    def __init__(self, exact: Array) -> None:
+        self._exact = self._low = self._high = exact
+        self._between, self._moves, self._count = np.zeros(exact.shape, bool), 0, 0
+
+    def add(self, values: Array) -> None:
+        low, high = np.minimum(self._low, values), np.maximum(self._high, values)
+        for each in (self._low, self._high, values):
+            self._between = self._between | ((low < each) & (each < high))
+        self._low, self._high, self._count = low, high, self._count + 1
+        self._moves = self._moves + (values != self._exact)
+
+    def ranges(self) -> list[tuple[Array, Array]]:
+        """Either of two values, any between three or more, and any at all among very many."""
+        low, high = self._low.astype(float), self._high.astype(float)
+        is_open = self._between & (high - low > _MANY_WAYS) & (self._moves > 0.7 * self._count)
+        lowest = np.where(is_open, -np.inf, np.where(low < high, low, np.inf))
+        highest = np.where(is_open, np.inf, np.where(low < high, high, -np.inf))
+        return [(lowest, np.where(self._between, highest, low)), (high, highest)]
+
+
+def _subnormal(precision: Precision) -> float:
+    """Only float16 comes near its own: in the others, `underflow` covers what is lost there."""
+    return (precision if precision.name == "float16" else FLOAT64).subnormal
+
+
+def _distance(first: Array, second: Array) -> Array:
+    return np.where(first == second, 0, np.abs(np.subtract(first, second, dtype=np.float64)))
+
+
+def _finite(values: Array) -> Array:
+    return np.where(np.isfinite(values), values, 0)

@@ -1,0 +1,134 @@
+"""The signature of an op outside the catalogue: its one form, and the sizes to try."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from mathcheck.errors import CannotCheck
+from mathcheck.properties.inputs.forms import (
+    EVERY_REGIME,
+    Axis,
+    Dims,
+    Form,
+    Options,
+    Sizes,
+    Stress,
+    Times,
+    factored,
+    shape_of,
+)
+
+_PRIMES = (7, 3, 5, 11, 13, 17, 19, 23)
+_CROWDED = (5, 3, 2, 4, 2, 3, 2, 3)
+"""With six dimensions or more, the product of the primes is no longer small."""
+
+_LADDER = (
+    ((1, 2, 16, 33, 64, 65, 129, 257, 513, 1025), EVERY_REGIME),
+    ((4097,), 5),
+    ((70001,), 2),
+)
+
+_REALISTIC_ELEMENTS, _REALISTIC_WORK, _REALISTIC_LENGTH = 2**14, 2**20, 4096
+"""Enough elements to measure a bias of a hundredth of an eps, and sums as long as a model's."""
+
+
+@dataclass(frozen=True)
+class Declared:
+    only: Form
+    optional: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    axes = ()
+    says_how_to_call = True
+
+    @property
+    def names(self) -> list[str]:
+        return [argument.name for argument in self.only.arguments]
+
+    @property
+    def ranks(self) -> tuple[int]:
+        return (self.only.rank,)
+
+    def form(self, rank: int, axis: Axis, arity: int, options: Options) -> Form:
+        return self.only
+
+
+def small_sizes(form: Form) -> dict[str, int]:
+    """A different small size for each named dimension, with the first argument's last one first."""
+    inputs = [each for each in form.arguments if each.role != "out"]
+    names = dict.fromkeys(
+        name for each in inputs for dim in reversed(each.dims) if (name := factored(dim)[1])
+    )
+    for argument in form.arguments:
+        below = getattr(argument.domain, "classes", 0)
+        if factored(below)[1] not in (None, *names):
+            raise CannotCheck(
+                f"The labels of {argument.name} are below {below}, which no shape has."
+            )
+        for dim in argument.dims:
+            if factored(dim)[1] not in (None, *names):
+                raise CannotCheck(
+                    f"The buffer {argument.name} has a dimension {dim}, which no input has."
+                )
+    if len(names) > len(_PRIMES):
+        raise CannotCheck(
+            f"There are {len(names)} named dimensions, and the limit is {len(_PRIMES)}."
+        )
+    return dict(zip(names, _PRIMES if len(names) < 6 else _CROWDED, strict=False))
+
+
+def with_sizes(form: Form, reach: Sizes) -> Form:
+    """The form with its lengths to try. `reach` is where the definition gets too costly."""
+    dims = tuple(form.usual)
+    stresses = [
+        Stress((dim,), within, regimes)
+        for dim in dims
+        for lengths, regimes in _LADDER
+        if (within := tuple(n for n in lengths if n <= reach[dim]))
+    ]
+    side = next((n for n in (64, 32, 16, 8) if n ** max(len(dims), 1) <= 2**18), 4)
+    if len(dims) > 1 and not form.make:
+        stresses.append(Stress(dims, (side, side + 3), EVERY_REGIME))
+    return replace(
+        form,
+        round=form.usual if form.make else dict.fromkeys(dims, side),
+        lengths=dims,
+        stresses=tuple(stresses),
+        realistic=_realistic(form, reach),
+    )
+
+
+def _realistic(form: Form, reach: Sizes) -> tuple[Sizes, ...]:
+    """All dimensions alike, and then each of them long."""
+    long = [{dim: min(_REALISTIC_LENGTH, 1 << (n.bit_length() - 1))} for dim, n in reach.items()]
+    if form.make:  # Its defaults are what a user expects, and other sizes may not go together.
+        return (form.usual, *({**form.usual, **each} for each in long))
+
+    def filled(given: Sizes, elements: int) -> Sizes:
+        for side in (2**k for k in range(14, 1, -1)):
+            sizes = {dim: given.get(dim) or min(side, reach[dim]) for dim in reach}
+            if form.elements(sizes) <= elements and math.prod(sizes.values()) <= _REALISTIC_WORK:
+                return sizes
+        return {dim: given.get(dim, 2) for dim in reach}
+
+    every = [
+        filled({}, 2 * _REALISTIC_ELEMENTS),
+        *(filled(each, 4 * _REALISTIC_ELEMENTS) for each in long),
+    ]
+    return tuple(sizes for i, sizes in enumerate(every) if sizes not in every[:i])
+
+
+def output_dims(shapes: Sequence[tuple[Sizes, tuple[int, ...]]]) -> Dims:
+    """An output's dimensions, from its shapes at several sizes. `?` is none of the named ones."""
+    lengths = np.array([shape for _, shape in shapes], int).T
+
+    def name(column: list[int]) -> str | int:
+        for dim, size in shapes[0][0].items():
+            guess = dim if column[0] == size else Times(f"{column[0] // size}*{dim}")
+            if [shape_of((guess,), sizes)[0] for sizes, _ in shapes] == column and len(
+                set(column)
+            ) > 1:
+                return guess
+        return column[0] if len(set(column)) == 1 and len(shapes) > len(shapes[0][0]) else "?"
+
+    return tuple(map(name, lengths.tolist()))

@@ -1,0 +1,116 @@
+"""Traces a NumPy definition, through an array that sees each operation on it."""
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+
+from mathcheck.frameworks import operations
+from mathcheck.frameworks.noise import Noise
+from mathcheck.properties import trees
+from mathcheck.properties.precision import is_real
+
+
+class TracedArray(np.ndarray[Any, Any]):
+    """Its arithmetic goes through `noise`, and its casts to the dtypes in `plumbing` are undone."""
+
+    noise: Noise | None = None
+    plumbing: Collection[str] = ()
+    working: Any = np.float64
+    is_narrow = False
+    """Whether it depends on an argument of the narrowest dtype."""
+
+    def __array_finalize__(self, source: Any) -> None:
+        vars(self).update(getattr(source, "__dict__", {}))
+
+    def astype(self, dtype: Any, *args: Any, **keywords: Any) -> Any:
+        dtype = self._undone(dtype)
+        if self.noise and is_real(self) and dtype != self.dtype:
+            self.noise.rounds("quantise")
+        return super().astype(dtype, *args, **keywords)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **keywords: Any) -> Any:
+        name = ufunc.__name__
+        if method in ("reduce", "accumulate") and name in operations.POINTWISE - {"logaddexp"}:
+            name, keywords = "reduce", {"axis": 0, **keywords}
+        return self._apply(name, getattr(ufunc, method), args, keywords)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
+        return self._apply(function.__name__, function, args, keywords)
+
+    def argmax(self, *args: Any, **keywords: Any) -> Any:
+        return np.argmax(self, *args, **keywords)
+
+    def argmin(self, *args: Any, **keywords: Any) -> Any:
+        return np.argmin(self, *args, **keywords)
+
+    def argsort(self, *args: Any, **keywords: Any) -> Any:
+        return np.argsort(self, *args, **keywords)
+
+    def _undone(self, dtype: Any) -> Any:
+        if dtype is None or np.dtype(dtype).name not in self.plumbing:
+            return dtype
+        if self.noise:
+            self.noise.trace.casts |= np.dtype(dtype) != self.working
+        return self.working
+
+    def _apply(self, name: str, function: Callable[..., Any], args: Any, keywords: Any) -> Any:
+        is_narrow = False
+
+        def plain(value: Any) -> Any:
+            nonlocal is_narrow
+            if type(value) in (tuple, list):
+                return type(value)(map(plain, value))
+            is_narrow |= getattr(value, "is_narrow", False)
+            return value.view(np.ndarray) if isinstance(value, TracedArray) else value
+
+        written = keywords.get("out")
+        args, keywords = plain(args), {key: plain(value) for key, value in keywords.items()}
+        if "dtype" in keywords:
+            keywords["dtype"] = self._undone(keywords["dtype"])
+        if self.noise:
+            result = _disturbed(self.noise, name, function, args, keywords, is_narrow)
+            self.noise.trace.made(getattr(result, "size", 0))
+        else:
+            result = function(*args, **keywords)
+
+        def traced(path: str, values: Any) -> Any:
+            if not isinstance(values, np.ndarray | np.floating):
+                return values
+            array = np.asarray(values).view(TracedArray)
+            vars(array).update(vars(self), is_narrow=is_narrow)
+            return array
+
+        if isinstance(written, tuple) and isinstance(written[0], TracedArray) and not written[1:]:
+            written[0].is_narrow = is_narrow
+            return written[0]  # `x += y` must leave x the same object.
+        return trees.mapped(traced, result)
+
+
+def _disturbed(
+    noise: Noise, name: str, function: Callable[..., Any], args: Any, keywords: Any, is_narrow: bool
+) -> Any:
+    rounds, in_place = noise.rounds(name, args), keywords.get("out") is not None
+    if isinstance(args[0] if args else None, np.ndarray) and name.startswith("arg"):
+        is_stable = keywords.get("kind") == "stable" and not is_real(args[0])
+        if name in operations.RANKING and noise.tie and not is_stable:
+            args = noise.untied(args[0]), *args[1:]
+    if is_narrow and (name in operations.POINTWISE or name in operations.JUMPING):
+        args = [noise.constant(each) if type(each) is float else each for each in args]
+    if not rounds:
+        return function(*args, **keywords)
+    reals = [each for each in args if isinstance(each, np.ndarray) and each.dtype.kind == "f"]
+    axis = keywords.get("axis", args[1] if len(args) > 1 and len(reals) == 1 else None)
+    is_axis = axis is None or isinstance(axis, int | tuple)
+    terms = operations.terms_summed(name, [x.shape for x in reals], axis if is_axis else None)
+    operands: list[Any] = [each.copy() for each in reals] if in_place else reals
+    if error := noise.on_operands(name, terms):
+        args = [noise.shaken(x, error) if any(x is each for each in reals) else x for x in args]
+    result = function(*args, **keywords)
+    if not (isinstance(result, np.ndarray | np.floating) and result.dtype.kind == "f"):
+        return result
+    operands += [each for each in args if type(each) is float]
+    disturbed = noise.disturbed(np.asarray(result), name, operands, is_narrow, terms)
+    if in_place:
+        np.copyto(result, disturbed)  # type: ignore[arg-type]
+    return result if in_place else disturbed

@@ -1,0 +1,81 @@
+"""What kind each of NumPy's and PyTorch's operations is. Any other may round, sum and jump."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+EXACT = _names("""
+    abs absolute alias amax amin arange as_strided atleast_1d atleast_2d broadcast_arrays
+    broadcast_to cat clamp clamp_max clamp_min clip clone column_stack concatenate constant_pad_nd
+    copy copyto cummax detach diag diagonal embedding empty empty_like empty_strided expand
+    expand_dims eye fabs fill flip fmax fmin full full_like gather hardtanh hstack index index_copy
+    index_fill index_put index_select lift_fresh local_scalar_dense masked_fill masked_scatter max
+    max_pool2d_with_indices max_pool3d_with_indices maximum min minimum moveaxis nan_to_num ndim neg
+    negative new_empty new_full new_ones new_zeros ones ones_like pad permute positive ravel relu
+    repeat repeat_interleave reshape roll scalar_tensor scatter select shape size slice split
+    squeeze stack swapaxes take take_along_axis tile to_copy transpose tril triu unbind unsafe_view
+    vstack where zero zeros zeros_like
+""")
+RANKING = _names("""
+    argmax argmin argpartition argsort cummax cummin kthvalue max max_pool2d_with_indices
+    max_pool3d_with_indices median min sort topk
+""")
+"""Their indices may fall either way at a tie."""
+
+JUMPING = (RANKING - EXACT) | _names("""
+    all any around bitwise_and bitwise_not bitwise_or ceil copysign eq equal floor ge greater
+    greater_equal gt heaviside invert isfinite isinf isnan le less less_equal logical_and
+    logical_not logical_or lt ne nonzero not_equal quantise rint round sgn sign threshold trunc
+""")
+PRODUCTS = _names("""
+    addbmm addmm addmv baddbmm bmm convolution dot einsum inner matmul mm mv tensordot
+    scaled_dot_product_flash_attention_for_cpu vecdot
+""")
+_REDUCTIONS = _names("""
+    average cumprod cumsum linalg_vector_norm log_softmax logcumsumexp logsumexp mean norm prod
+    reduce softmax std sum var var_mean
+""")
+POINTWISE = _names("""
+    add addcdiv addcmul cos cosh diff div divide elu erf erfc exp exp2 expit expm1 gelu hypot
+    leaky_relu lerp log log1p log2 log_sigmoid log_sigmoid_forward logaddexp mish mul multiply outer
+    pow power reciprocal rsqrt rsub sigmoid silu sin sinh softplus sqrt square sub subtract tanh
+    true_divide
+""")
+STEEP = _names("cos exp exp2 expit log_softmax logsumexp sigmoid sin softmax tanh")
+KNOWN = (
+    EXACT | JUMPING | PRODUCTS | _REDUCTIONS | POINTWISE
+    | _names("native_batch_norm native_group_norm native_layer_norm")
+)  # fmt: skip
+
+CANCELLED: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(_names("log_softmax logsumexp logcumsumexp logaddexp"), lambda x: 1.0),
+    **dict.fromkeys(_names("gelu silu"), np.abs),
+}
+"""The term that a library call cancels inside, where a kernel that spells it out loses digits."""
+
+
+def plain_name(name: str) -> str:
+    """The operation's own name, for one that works in place or backwards too."""
+    return name.strip("_").removesuffix("_data").removesuffix("_backward")
+
+
+def terms_summed(name: str, shapes: Sequence[tuple[int, ...]], axis: Any) -> int:
+    """The most terms that an element of the result sums, from the operands' shapes."""
+    if name in POINTWISE or not any(shapes):
+        return 1
+    if name in _REDUCTIONS and shapes[0]:
+        axes = range(len(shapes[0])) if axis in (None, [], ()) else np.atleast_1d(axis)
+        return math.prod(shapes[0][each] for each in axes)
+    if name in ("addmm", "baddbmm", "bmm", "dot", "matmul", "mm", "mv") and len(shapes) > 1:
+        return (1, *shapes[-2])[-1]
+    if name == "convolution" and len(shapes[1]) > 2:
+        return math.prod(shapes[1][1:])
+    # Whole images are summed by the norms, and by the gradients of a convolution's weights.
+    return max(max(*shape, math.prod(shape[2:]) * shape[0]) for shape in shapes if shape)

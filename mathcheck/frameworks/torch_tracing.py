@@ -1,0 +1,177 @@
+"""Runs a PyTorch definition in a wider dtype than it was written for, and with noise."""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from mathcheck.frameworks import operations
+from mathcheck.frameworks.noise import Noise
+
+_CASTS = {
+    torch.Tensor.half: torch.float16,
+    torch.Tensor.bfloat16: torch.bfloat16,
+    torch.Tensor.float: torch.float32,
+    torch.Tensor.double: torch.float64,
+}
+_RMS_NORMS = (torch.nn.functional.rms_norm, torch.rms_norm)
+
+
+class Widening(TorchFunctionMode):  # type: ignore[misc]
+    """Tensors of the dtypes in `plumbing`, and casts to them, become `working` instead.
+
+    `stored` is the dtype that the code stands for, where its meaning depends on that.
+    """
+
+    def __init__(self, working: Any, plumbing: Collection[Any], stored: Any) -> None:
+        super().__init__()
+        self._working, self._plumbing, self._stored = working, set(plumbing) - {working}, stored
+        self._copies: dict[int, tuple[Any, Any]] = {}
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func.__class__.__name__ == "method-wrapper":  # An attribute, such as `shape` or `T`.
+            return func(*args, **kwargs)
+        if _CASTS.get(func) in self._plumbing:
+            func, args = torch.Tensor.to, (args[0], self._working)
+        elif func is torch.Tensor.view and isinstance(args[-1], torch.dtype):
+            return self._bits(*args)
+        elif func in _RMS_NORMS and len(args) < 4 and kwargs.get("eps") is None:
+            # Its default is the eps of the dtype that it computes in.
+            opmath = torch.promote_types(self._stored, torch.float32)
+            kwargs = {**kwargs, "eps": torch.finfo(opmath).eps}
+        return func(*self._wide(args), **{key: self._wide(each) for key, each in kwargs.items()})
+
+    def _wide(self, value: Any) -> Any:
+        if isinstance(value, torch.Tensor):
+            if value.dtype not in self._plumbing:
+                return value
+            # One copy for the whole run, so that a write to it is seen and the original is spared.
+            if id(value) not in self._copies:
+                self._copies[id(value)] = value, value.to(self._working)
+            return self._copies[id(value)][1]
+        if isinstance(value, torch.dtype):
+            return self._working if value in self._plumbing else value
+        return type(value)(map(self._wide, value)) if type(value) in (tuple, list) else value
+
+    def _bits(self, tensor: Any, dtype: Any) -> Any:
+        """Bit tricks mean the dtype that the code was written for."""
+        if tensor.dtype == self._working and not dtype.is_floating_point:
+            tensor = tensor.to(
+                {2: self._stored, 4: torch.float32}.get(dtype.itemsize, tensor.dtype)
+            )
+        return tensor.view(dtype)
+
+
+@contextmanager
+def default_dtype(dtype: Any) -> Iterator[None]:
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)
+
+
+class Noisy(TorchDispatchMode):  # type: ignore[misc]
+    """Sees each operation below autograd, so those of the backward pass too."""
+
+    def __init__(self, noise: Noise, narrow: Iterable[Any]) -> None:
+        super().__init__()
+        self._noise = noise
+        self._narrow = set(map(_storage, narrow))
+        """The memory whose values depend on an argument of the narrowest dtype."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Or else the first operation imports the compiler, which takes seconds.
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func.is_view:
+            self._noise.trace.constants.update(each for each in args[2:] if type(each) is int)
+            return func(*args, **kwargs)
+        tensors = _tensors([*args, *kwargs.values()])
+        is_narrow = not self._narrow.isdisjoint(map(_storage, tensors))
+        result = self._run(func, args, kwargs, is_narrow)
+        # Freed memory is used again, so a mark must also be taken off.
+        outputs = _tensors([result])
+        self._noise.trace.made(sum(each.numel() for each in outputs))
+        marks = map(_storage, outputs)
+        (self._narrow.update if is_narrow else self._narrow.difference_update)(marks)
+        return result
+
+    def _run(self, func: Any, args: Any, kwargs: Any, is_narrow: bool) -> Any:
+        noise, (name, is_pointwise, dim_at) = self._noise, _described(func)
+        if name == "to_copy" and _is_wide(args[0]) and kwargs.get("dtype") not in (None, *_WIDE):
+            name = "quantise"
+        rounds = noise.rounds(name, args)
+        if is_narrow and is_pointwise:
+            args = [noise.constant(each) if type(each) is float else each for each in args]
+        if name in operations.RANKING and noise.tie and "backward" not in func.__name__:
+            return self._ranked(func, args, kwargs)
+        if not rounds:
+            return func(*args, **kwargs)
+        operands = [each.detach().numpy() for each in args if _is_wide(each)]
+        dim = args[dim_at] if dim_at < len(args) else kwargs.get("dim")
+        shapes = [each.shape for each in operands]
+        terms = 1 if is_pointwise else operations.terms_summed(name, shapes, dim)
+        if func._schema.is_mutable:
+            operands = [each.copy() for each in operands]
+        elif name in operations.KNOWN and (error := noise.on_operands(name, terms)):
+            args = [_shaken(noise, each, error) if _is_wide(each) else each for each in args]
+        result = func(*args, **kwargs)
+        operands += [each for each in args if type(each) is float]
+        for output in filter(_is_wide, _tensors([result])):
+            values = output.detach().numpy()
+            values[...] = noise.disturbed(values, name, operands, is_narrow, terms)
+        return result
+
+    def _ranked(self, func: Any, args: Any, kwargs: Any) -> Any:
+        """The true values, and the indices with ties broken at random."""
+        result, x = func(*args, **kwargs), args[0]
+        outputs = _tensors([result])
+        gives_indices = len(outputs) > 1 or func.__name__.startswith("arg")
+        is_settled = kwargs.get("stable") and not x.is_floating_point()
+        if is_settled or not gives_indices:
+            return result
+        values = (x.detach().double() if x.is_floating_point() else x.long()).numpy()
+        untied = func(torch.from_numpy(self._noise.untied(values)), *args[1:], **kwargs)
+        outputs[-1].copy_(_tensors([untied])[-1])
+        return result
+
+
+_WIDE = (torch.float32, torch.float64)
+
+
+@cache
+def _described(func: Any) -> tuple[str, bool, int]:
+    """An operation's name, whether it works on each element alone, and where it takes `dim`."""
+    names = [each.name for each in func._schema.arguments if not each.kwarg_only]
+    name = operations.plain_name(func.overloadpacket.__name__)
+    is_pointwise = torch.Tag.pointwise in func.tags or name in operations.POINTWISE
+    return name, is_pointwise, names.index("dim") if "dim" in names else len(names)
+
+
+def _shaken(noise: Noise, tensor: Any, error: float) -> Any:
+    copy = tensor.detach().clone()
+    values = copy.numpy()
+    values[...] = noise.shaken(values, error)
+    return copy
+
+
+def _tensors(values: Iterable[Any]) -> list[Any]:
+    parts = (each if isinstance(each, tuple | list) else [each] for each in values)
+    return [each for part in parts for each in part if isinstance(each, torch.Tensor)]
+
+
+def _storage(tensor: Any) -> int:
+    return int(tensor.untyped_storage().data_ptr())
+
+
+def _is_wide(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.dtype in _WIDE

@@ -1,0 +1,210 @@
+"""The laws of bias, noise and place. They gather evidence over several calls on ordinary input."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from itertools import count, islice
+
+import numpy as np
+
+from mathcheck.properties.inputs.regimes import Regime
+from mathcheck.properties.laws.law import Broken, Inapplicable, law
+from mathcheck.properties.laws.trial import DERIVATIVE_SLACK, Trial
+from mathcheck.properties.precision import DTYPES, Array, Precision
+from mathcheck.properties.residuals import Accuracy, Pool, Residual
+
+_SCALES = (1, 1 / 8, 1 / 64)
+"""Normal weights make a layer's output large, and the formula ill-conditioned. Smaller ones do
+not."""
+
+_MOST_CALLS, _MOST_ELEMENTS = 48, 2**23
+"""48 calls show a bias of 1 eps in a single number, such as a mean loss. Large inputs get fewer."""
+
+_TRUNCATING, _ABOUT = -0.36, 0.15
+"""The bias of a store that truncates, in eps. One that rounds has none."""
+
+_on_values = law(group="values", ordinary=True)
+_on_gradients = law(group="gradients", ordinary=True)
+
+
+@_on_values
+def is_unbiased(f: Trial, *args: Array) -> None:
+    """On ordinary input, the result is not too large or too small on average."""
+    _none(f, False, Pool.biased)
+
+
+@_on_values
+def is_no_noisier_than_plain_code(f: Trial, *args: Array) -> None:
+    """On ordinary input, the RMS error is near that of the plain formula in the dtype."""
+    _none(f, False, Pool.noisy)
+
+
+@_on_values
+def is_accurate_in_every_place(f: Trial, *args: Array) -> None:
+    """On ordinary input, no row, column or lane is less accurate than that."""
+    _none(f, False, Pool.uneven)
+
+
+@_on_gradients
+def gradient_is_unbiased(f: Trial, *args: Array) -> None:
+    """On ordinary input, no gradient is too large or too small on average."""
+    _none(f, True, Pool.biased)
+
+
+@_on_gradients
+def gradient_is_no_noisier_than_plain_code(f: Trial, *args: Array) -> None:
+    """On ordinary input, each gradient's RMS error is near that of the plain formula's."""
+    _none(f, True, Pool.noisy)
+
+
+@_on_gradients
+def gradient_is_accurate_in_every_place(f: Trial, *args: Array) -> None:
+    """On ordinary input, no row, column or lane of a gradient is less accurate than that."""
+    _none(f, True, Pool.uneven)
+
+
+@law(group="values", ordinary=True, note="bias")
+def rounds_to_nearest(f: Trial, *args: Array) -> None:
+    """In half precision, the result has no bias at all."""
+    for name, (first, _) in _evidence(f, False).items():
+        if first.is_half and abs(first.bias - _TRUNCATING) + 4 * first.bias_error < _ABOUT:
+            raise Broken(
+                f"the {name} is {-first.bias:.2f} eps too small on average, as when a store "
+                "truncates"
+            )
+
+
+@law(group="values", ordinary=True, note="noise")
+def is_as_quiet_as_plain_code(f: Trial, *args: Array) -> None:
+    """In float32 and float64 too, the RMS error is near that of the plain formula."""
+    _none(f, False, Pool.harmless_noise)
+
+
+ACCURACY = (
+    is_unbiased,
+    is_no_noisier_than_plain_code,
+    is_accurate_in_every_place,
+    rounds_to_nearest,
+    is_as_quiet_as_plain_code,
+)
+GRADIENT_ACCURACY = (
+    gradient_is_unbiased,
+    gradient_is_no_noisier_than_plain_code,
+    gradient_is_accurate_in_every_place,
+)
+
+
+def accuracy(f: Trial) -> dict[str, Accuracy]:
+    """Of each result and gradient that the laws have measured on this trial."""
+    measured = (f.memo.get((_evidence, each), {}) for each in (False, True))
+    return {
+        name: first.accuracy(_most_calls(f))
+        for each in measured
+        for name, (first, _) in each.items()
+        if first.baseline * first.eps < 1
+    }
+
+
+def _none(f: Trial, of_gradients: bool, finding: Callable[[Pool], str | None]) -> None:
+    for name, (_, pool) in _evidence(f, of_gradients).items():
+        if words := finding(pool):
+            raise Broken(f"{name} {words}")
+
+
+def _evidence(f: Trial, of_gradients: bool) -> Mapping[str, tuple[Residual, Pool]]:
+    """For each result, its first call, and as many as it takes to settle a suspicion."""
+    key = _evidence, of_gradients
+    if key not in f.memo:
+        f.memo[key] = {}
+        f.memo[key] = _gathered(f, of_gradients)
+    if not f.memo[key]:
+        raise Inapplicable
+    evidence: Mapping[str, tuple[Residual, Pool]] = f.memo[key]
+    return evidence
+
+
+def _gathered(f: Trial, of_gradients: bool) -> dict[str, tuple[Residual, Pool]]:
+    for scale in _SCALES:
+        first = _residuals(f if scale == 1 else _sibling(f, 0, scale), of_gradients)
+        if is_well := not any(each.is_ill_conditioned for each in first.values()):
+            break
+    # A gradient may cancel to nearly nothing at every scale, which is no fault of plain code.
+    capped = not (is_well or of_gradients)
+    if not is_well:
+        scale, first = 1, _residuals(f, of_gradients, capped=capped)
+    pools = {name: Pool([each]) for name, each in first.items()}
+    calls: dict[str, list[Residual]] = {name: [] for name in pools if not pools[name].is_settled}
+    for later in islice(_later(f, of_gradients, scale, capped), _most_calls(f) * bool(calls)):
+        for name in calls.keys() & later.keys():
+            calls[name].append(later[name])
+            pools[name] = Pool(calls[name])
+        calls = {name: each for name, each in calls.items() if not pools[name].is_settled}
+        if not calls or any(pool.biased() or pool.noisy() for pool in pools.values()):
+            break
+    return {name: (first[name], pools[name]) for name in first}
+
+
+def _later(
+    f: Trial, of_gradients: bool, scale: float, capped: bool
+) -> Iterator[dict[str, Residual]]:
+    for turn in count(1):
+        # At one scale, a mean over many elements would be rounded the same way each time.
+        trial = _sibling(f, turn, scale * 1.5 ** (turn * 0.618 % 1 - 0.5))
+        try:
+            yield _residuals(trial, of_gradients, jumps=True, capped=capped)
+        except (Broken, Inapplicable):  # The other laws judge those.
+            yield {}
+
+
+def _sibling(f: Trial, turn: int, scale: float) -> Trial:
+    """A trial on other ordinary values of the same shapes."""
+    assert f.case.recipe
+    recipe = replace(f.case.recipe, regimes=(Regime(scale=scale),), redraw=turn)
+    return f.of(recipe.build(bool(f.case.cotangents)))
+
+
+def _most_calls(f: Trial) -> int:
+    return min(_MOST_CALLS, max(Pool.FEWEST + 1, _MOST_ELEMENTS // f.case.size))
+
+
+def _residuals(
+    f: Trial, of_gradients: bool, jumps: bool = False, capped: bool = False
+) -> dict[str, Residual]:
+    case = f.with_cotangents if of_gradients else f.case.without_cotangents()
+    exact, limits = f.true_gradients if of_gradients else f.truth, f.kernel.limits
+    labelled = {"gradient of {}": f.backward.gradients} if of_gradients else _results(f)
+    baselines, residuals = f.kernel.oracle.baselines(case, exact, jumps), {}
+    for label, results in labelled.items():
+        for name, got in results.items():
+            stored = got.dtype.name
+            # In float8 and integers, the bound on each element is as sharp as can be.
+            if (
+                stored in DTYPES
+                and name in baselines
+                and got.shape == exact[name].shape
+                and got.size
+            ):
+                precision = max(
+                    case.form.precision, Precision.of(stored), key=lambda each: each.eps
+                )
+                slack = (
+                    limits.atol + limits.rtol * np.abs(exact[name]) if limits.rtol else limits.atol
+                )
+                slack = slack * (DERIVATIVE_SLACK if of_gradients else 1)
+                residual = Residual.of(got, exact[name], baselines[name], precision, slack, capped)
+                residuals[label.format(name)] = replace(residual, by_sign=not of_gradients)
+    return residuals
+
+
+def _results(f: Trial) -> dict[str, Mapping[str, Array]]:
+    """Under their labels: the results, and those of training mode if they differ."""
+    results: dict[str, Mapping[str, Array]] = {
+        "{}": dict(zip(f.truth, f.outcome.results.values(), strict=False))
+    }
+    try:
+        if not f.outcome.is_same(f.training):
+            results["{} in training mode"] = dict(
+                zip(f.truth, f.training.results.values(), strict=False)
+            )
+    except (Broken, Inapplicable):
+        pass
+    return results
