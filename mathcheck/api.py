@@ -1,6 +1,7 @@
 """The functions that users call."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from mathcheck.engine.verdict import judge_input, reach_verdict
 from mathcheck.errors import CannotCheck
 from mathcheck.marks import unmarked
 from mathcheck.names import dtype_named
+from mathcheck.progress import counting_calls
 from mathcheck.properties.inputs.forms import Axis
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.laws.law import Law
@@ -77,7 +79,9 @@ def check(
     )
     settings = make_settings(seed, effort, strict)
     targets = [described(fn, op, each, settings) for each in dtypes_to_check(dtype, op, inputs)]
-    report = Report(tuple(reach_verdict(target, settings) for target in targets), seed)
+    with counting_calls(targets[0].name) as watch:
+        verdicts = [reach_verdict(replace(target, watch=watch), settings) for target in targets]
+    report = Report(tuple(verdicts), seed)
     if report.unanswered and not report.failures:
         reasons = "; ".join(
             f"not checked: {what}" for each in report.unanswered for what in each.unchecked

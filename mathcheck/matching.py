@@ -9,12 +9,19 @@ import numpy as np
 from mathcheck import frameworks
 from mathcheck.errors import CannotCheck, unknown
 from mathcheck.names import op_named
+from mathcheck.properties.claims import Claim
 from mathcheck.properties.inputs.cases import Case
+from mathcheck.properties.inputs.domains import Real
 from mathcheck.properties.inputs.forms import Axis, Form, Options, shape_of
 from mathcheck.properties.ops import Op
-from mathcheck.properties.oracle import Expected
-from mathcheck.properties.precision import DTYPES, Array, Precision
+from mathcheck.properties.oracle import Baseline, Expected
+from mathcheck.properties.precision import DTYPES, Array, Precision, is_real, widen
+from mathcheck.properties.residuals import Pool, Residual
 from mathcheck.reference.arguments import as_array
+
+_SPREAD, _PEAK = (1e-2, 4), 7
+"""The standard deviation of ordinary input, and its peak in those. Ten million normals reach
+5.5."""
 
 _PART = 2**18
 """Elements to judge at a time. The bound takes 64 bytes for each."""
@@ -38,13 +45,14 @@ def assert_matches(got: Any, op: str, *args: Any, **options: Any) -> None:
     dtypes = {"float64", *(each.dtype.name for each in (result, *arrays))} & DTYPES.keys()
     precision = max(map(Precision.of, dtypes), key=lambda each: each.eps)
     form = _form(record, arrays, axis, record.defaults | options)
-    wrong, judged, worst = 0, not result.size, (0.0, "")
+    wrong, judged, worst, finding = 0, not result.size, (0.0, ""), ""
     for corner, part, case in _parts(
         Case.of(replace(form, precision=precision), [*arrays, result])
     ):
         expected = _expected(record, part, case)
         claim = expected.claim(as_array("got", part), precision.dtype, case.without_cotangents())
         judged |= bool(np.isfinite(expected.allowed).any())
+        finding = finding or (claim.holds and _imprecision(record, case, claim, part)) or ""
         if not claim.holds:
             miss = claim.worst()
             index = tuple(i + start for i, start in zip(miss.index, corner, strict=True))
@@ -55,6 +63,8 @@ def assert_matches(got: Any, op: str, *args: Any, **options: Any) -> None:
             f"{record.name} in {precision.name}: {wrong:,} of {result.size:,} elements are "
             f"outside the bound. The worst: {worst[1]}"
         )
+    if finding:
+        raise AssertionError(f"{record.name} in {precision.name}: the result {finding}")
     if not judged:
         raise CannotCheck(
             f"{record.name} has no single right answer on this input: libraries differ."
@@ -82,6 +92,34 @@ def _expected(op: Op, result: Array, case: Case) -> Expected:
             f"{op.name}: result has shape {result.shape}, expected {expected.exact.shape}"
         )
     return expected
+
+
+@np.errstate(all="ignore")
+def _imprecision(op: Op, case: Case, claim: Claim, result: Array) -> str | None:
+    """What the laws of bias, noise and place find, if the input is ordinary enough for them."""
+    case, precision = case.without_cotangents(), case.form.precision
+    pairs = zip(case.form.arguments, case.args.values(), strict=True)
+    free = [x for argument, x in pairs if isinstance(argument.domain, Real)]
+    exact, terms = claim.expected, max(1, free[0].size // max(claim.got.size, 1)) if free else 0
+    if not (free and is_real(result) and exact.size):
+        return None
+    # The plain formula's error costs a second run, so first see whether it could matter.
+    if Pool(
+        [Residual.of(claim.got, exact, Baseline(np.zeros(exact.shape), terms), precision)]
+    ).is_settled:
+        return None
+    if not all(map(_is_ordinary, free)):
+        return None
+    (baseline,) = op.oracle.baselines(case, {"result": exact}, jumps=False).values()
+    rows = exact.size // baseline.terms if exact.size == free[0].size else exact.size
+    independent = max(1, min(rows, np.unique(claim.got).size))
+    return Pool([Residual.of(claim.got, exact, baseline, precision)]).alone(independent)
+
+
+def _is_ordinary(values: Array) -> bool:
+    """Much as a normal sample is: no offset, no outlier, and of a size that a network has."""
+    x = widen(values)
+    return bool(_SPREAD[0] < x.std() < _SPREAD[1] and np.abs(x).max() < _PEAK * x.std())
 
 
 def _parts(case: Case) -> Iterator[tuple[list[int], Array, Case]]:

@@ -23,6 +23,9 @@ _LONG_SUM_BIAS = 120 / 2**32
 """Times terms², in eps of the accumulator: twice the 60 of a one-by-one sum of 2¹⁶ positive
 terms."""
 
+_UNEVEN = 0.1
+"""The share of a rounding error that may be bias, where that matters beside float32's limit."""
+
 _NEAR_PLAIN = 0.35
 """A bias this near that of the plain formula, in eps, comes from its rounded constants."""
 
@@ -50,13 +53,16 @@ _SURE = 4
 _SLICE, _LANES = 200, 32
 """The fewest elements in a slice, and the width of a GPU's warp."""
 
+_STRETCHES = 16
+"""Slices by value, each with as many elements."""
+
 Place = tuple[str, int, int]
 """How the slices are cut, along which axis, and which one it is."""
 
 _PLACES = {
     "index": "at index {index} along axis {axis}",
     "lane": f"at index {{index}} of every {_LANES} along axis {{axis}}",
-    "sign": "where it is {sign}",
+    "value": "where it is about {value:.2g}",
 }
 
 
@@ -85,8 +91,8 @@ class Residual:
     eps: float
     bias_limit: float
     is_half: bool
-    by_sign: bool = False
-    """Whether to judge each sign apart. An activation is far smaller on one side."""
+    by_value: bool = False
+    """Whether to slice it by value too. An approximation may be poor on one stretch alone."""
 
     @classmethod
     def of(
@@ -123,6 +129,8 @@ class Residual:
         ) * eps + _LONG_SUM_BIAS * terms**2 * accumulator
         # Hardware truncates the operands of a product, and each then has a bias of its own.
         limit += 2 * baseline.operands + (near_zero + _rms(np.asarray(slack))) / (size or math.inf)
+        # Narrow arguments take few values, so their roundings do not quite average out.
+        limit += 0 if is_half else _UNEVEN * _rms(plain) / (size or math.inf)
         return cls(error, exact, plain, variance, eps, limit / eps, is_half)
 
     @cached_property
@@ -173,7 +181,10 @@ class Residual:
 
     def places(self) -> Iterator[tuple[float, Place]]:
         """The noisiest slice of each kind."""
-        size, cuts = self.error.size, [("sign", 0)] * self.by_sign
+        size, cuts = (
+            self.error.size,
+            [("value", 0)] * (self.by_value and self.error.size >= _STRETCHES * _SLICE),
+        )
         for axis, length in enumerate(self.error.shape):
             cuts += [("index", axis)] * (1 < length <= size / _SLICE)
             cuts += [("lane", axis)] * (length > _LANES and size / _SLICE >= _LANES)
@@ -197,10 +208,10 @@ class Residual:
 
     def _ratios(self, kind: str, axis: int) -> Array:
         both = self.squared, self.variance
-        if kind == "sign":
-            labels = (self.exact < 0).ravel().astype(int)
-            is_many = np.bincount(labels, minlength=2) >= _SLICE
-            sums = [np.bincount(labels, each.ravel(), 2) * is_many for each in both]
+        if kind == "value":
+            order = self.exact.argsort(None)
+            starts = np.arange(_STRETCHES) * order.size // _STRETCHES
+            sums = [np.add.reduceat(each.ravel()[order], starts) for each in both]
         else:
             sums = [each.sum((*range(axis), *range(axis + 1, each.ndim))) for each in both]
         if kind == "lane":
@@ -236,7 +247,7 @@ class Pool:
         self.rms = float(np.median([each.rms for each in calls]))
         # The median is not swayed by the one call in which a rounding crossed a jump.
         self.noise = float(np.median([each.noise for each in calls]))
-        self._noisiest = max(self._first.places(), default=(0.0, ("sign", 0, 0)))
+        self._noisiest = max(self._first.places(), default=(0.0, ("value", 0, 0)))
 
     @property
     def is_settled(self) -> bool:
@@ -262,15 +273,19 @@ class Pool:
             return None
         return self._bias_past(_sure(count) * self._bias_error)
 
-    def biased_alone(self, independent: int) -> str | None:
-        """For one call, whose elements have so many independent roundings between them."""
-        shared = self._first.baseline / math.sqrt(independent)
-        return self._bias_past(_SURE * max(self._bias_error, shared))
-
     def noisy(self, fewest: int = FEWEST) -> str | None:
-        """Also where it is harmless, in float32, ask `harmless_noise`."""
         is_sure = len(self._calls) >= fewest and self._has_many
         return self._noise_words() if is_sure and self.noise > NOISE and self._is_harmful else None
+
+    def alone(self, independent: int) -> str | None:
+        """Any finding from one call, whose elements have so many independent roundings."""
+        shared, (noise, _) = self._first.baseline / math.sqrt(independent), self._noisiest
+        is_noisy = independent >= _LANES and self.noisy(fewest=1)
+        # With no second call to confirm it, the worst of many slices must be twice as bad.
+        is_uneven = noise > 2 * PLACE and self._uneven_words(noise)
+        return (
+            self._bias_past(_SURE * max(self._bias_error, shared)) or is_noisy or is_uneven or None
+        )
 
     def harmless_noise(self) -> str | None:
         is_noisy = self._has_many and self.noise > NOISE and self.rms > _WIDE_BIAS
@@ -283,14 +298,16 @@ class Pool:
             return None
         later = [each for each in self._calls[1:] if each.error.shape == self._first.error.shape]
         again = min((each.noise_at(place) for each in later), default=0)
-        if again < PLACE or not (self._first.is_half or again * self._first.baseline > _HARMLESS):
+        return self._uneven_words(again)
+
+    def _uneven_words(self, noise: float) -> str | None:
+        if noise < PLACE or not (self._first.is_half or noise * self._first.baseline > _HARMLESS):
             return None
-        kind, axis, index = place
-        where = _PLACES[kind].format(
-            axis=axis, index=index, sign="negative" if index else "positive"
-        )
+        kind, axis, index = self._noisiest[1]
+        value = np.quantile(self._first.exact, (index + 0.5) / _STRETCHES) if kind == "value" else 0
+        where = _PLACES[kind].format(axis=axis, index=index, value=value)
         return (
-            f"has {again:.2g} times the plain formula's error {where}, and the limit is {PLACE:g}"
+            f"has {noise:.2g} times the plain formula's error {where}, and the limit is {PLACE:g}"
         )
 
     @property

@@ -49,7 +49,9 @@ class Definition:
         }
         arrays = {name: framework.from_numpy(values) for name, values in copies.items()}
         narrow = [*narrowest(form), *case.cotangents]
-        how = Tracing(working, form.dtype, _plumbing(form), noise, narrow, self.casts)
+        reals = [name for name in form.inputs if is_real(case.args[name])]
+        wide = [name for name in reals if name not in narrow and is_mixed(form)]
+        how = Tracing(working, form.dtype, _plumbing(form), noise, narrow, wide, self.casts)
 
         def forward(args: Arrays) -> Arrays:
             with self.prepared.holding(form.held(args), working):
@@ -91,7 +93,13 @@ def narrowest(form: Form) -> list[str]:
         for each in form.arguments
         if (dtype := form.dtype_of(each)) in REALS and each.role != "out"
     }
-    return [name for name, its in reals.items() if its.eps >= form.precision.eps] or [*reals]
+    eps = form.narrowest.eps if is_mixed(form) else form.precision.eps
+    return [name for name, its in reals.items() if its.eps >= eps] or [*reals]
+
+
+def is_mixed(form: Form) -> bool:
+    """Whether the results are wide beside a narrow argument, as master weights are."""
+    return form.dtype.eps == form.precision.eps < form.narrowest.eps
 
 
 def _plumbing(form: Form) -> set[str]:

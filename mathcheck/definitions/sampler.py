@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from mathcheck.definitions.definition import Definition, narrowest
+from mathcheck.definitions.definition import Definition, is_mixed, narrowest
 from mathcheck.frameworks.noise import Noise, Trace
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.laws.law import Inapplicable
@@ -46,6 +46,9 @@ At a discontinuity only a rare sample lands on the kernel's side, so there no er
 _MOST_WORK, _FEWEST_SAMPLES = 2000, 16
 """On a large input, sampling ends after half a second or this many samples, whichever is later."""
 
+_UNTRACED = 0.1
+"""The work for each operation of a definition: in its exact run, and in the kernel's call."""
+
 _JUMP_SAMPLES = 8
 """In mirrored pairs, with three times a kernel's noise, they cross every jump that it does."""
 
@@ -70,16 +73,18 @@ class Sampler:
         self._exact = exact or self._run(case, FLOAT64)
         if not self._exact:  # The definition says what is valid.
             raise Inapplicable
+        self._work = _UNTRACED * definition.framework.operations
         is_half = self._precision.eps > FLOAT32.eps
         self._fine = _WIDE_ROUNDINGS * self._precision.accumulator.eps
         self._delta = self._precision.eps if is_half else self._fine
+        self._step = case.form.narrowest.eps if is_mixed(case.form) else self._delta
         self._trace = Trace(jumps=not is_traceable)
 
     def estimates(self) -> Iterator[Estimate]:
         moved: dict[str, Any] = dict.fromkeys(self._exact, 0.0)
         seen = {name: _Seen(exact) for name, exact in self._exact.items() if not is_real(exact)}
-        floor, work = dict(moved), 0.0
-        yield Estimate(self._expected(moved, floor, seen), math.inf)
+        floor, work = dict(moved), self._work
+        yield Estimate(self._expected(moved, floor, seen), math.inf, 0, work)
         if self._rounds:
             floor = self._floor()
         for count in range(1, max(_REACH) + 1):
@@ -87,7 +92,7 @@ class Sampler:
             seed, sign = (
                 ((count - 1) // 2, (-1) ** count) if self._trace.jumps else (1000 + count, 1)
             )
-            noise = self._noise(seed, sign, self._delta, self._fine)
+            noise = self._noise(seed, sign, self._step, self._fine)
             for name, values in self._sample(noise).items():
                 if name in seen:
                     seen[name].add(values)
@@ -106,12 +111,13 @@ class Sampler:
         """The errors are drawn far smaller than a rounding and scaled up, so none crosses a
         jump."""
         precision, accumulator = self._precision, self._precision.accumulator
-        shrink = FIRST_ORDER / precision.eps
+        narrow = self._case.form.narrowest if is_mixed(self._case.form) else precision
+        shrink = FIRST_ORDER / narrow.eps
 
         def drawn(seed: int, sign: int, scale: float) -> tuple[dict[str, Array], Trace]:
             noise = replace(
                 self._noise(
-                    seed, sign, scale * ROUNDING * precision.eps, scale * ROUNDING * accumulator.eps
+                    seed, sign, scale * ROUNDING * narrow.eps, scale * ROUNDING * accumulator.eps
                 ),
                 summing=lambda terms: 0.0,
                 operands=scale * precision.operands,
@@ -156,7 +162,9 @@ class Sampler:
             seed,
             sign,
             delta,
-            fine if narrowest(self._case.form) else delta,
+            fine
+            if narrowest(self._case.form) and (self._is_traceable or self._step != self._delta)
+            else delta,
             summing,
             operands=2 * precision.operands,
             ceiling=precision.max if precision.name == "float16" else math.inf,
@@ -182,7 +190,7 @@ class Sampler:
         }
 
     def _shaken(self, noise: Noise, nudged: bool) -> Case:
-        narrow, arrays = narrowest(self._case.form), {}
+        narrow, arrays = [] if is_mixed(self._case.form) else narrowest(self._case.form), {}
         # Either slope is right at a kink. Without tracing, this also breaks the ties at 0.
         has_indices = not self._is_traceable and not all(map(is_real, self._exact.values()))
         for name, values in self._case.args.items():

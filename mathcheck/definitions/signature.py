@@ -1,7 +1,7 @@
 """The signature of an op outside the catalogue: its one form, and the sizes to try."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from mathcheck.errors import CannotCheck
 from mathcheck.properties.inputs.forms import (
     EVERY_REGIME,
+    MODEL_SIZES,
     Axis,
     Dims,
     Form,
@@ -19,16 +20,26 @@ from mathcheck.properties.inputs.forms import (
     factored,
     shape_of,
 )
+from mathcheck.properties.inputs.regimes import LARGEST
 
 _PRIMES = (7, 3, 5, 11, 13, 17, 19, 23)
 _CROWDED = (5, 3, 2, 4, 2, 3, 2, 3)
 """With six dimensions or more, the product of the primes is no longer small."""
 
 _LADDER = (
-    ((1, 2, 16, 33, 64, 65, 129, 257, 513, 1025), EVERY_REGIME),
+    ((1, 2, 16, 33, 64, 65, 129, 257, 1025), EVERY_REGIME),
+    ((3, 4, 8, *MODEL_SIZES, 513), 0),
     ((4097,), 5),
+    ((32771,), 0),
     ((70001,), 2),
 )
+
+_SMALL, _MOST_CONSTANTS = 4, 6
+"""Lengths and values are tried at a definition's largest few constants. The ladder has the
+small."""
+
+_RAGGED = 261
+"""Past the usual blocks, and short enough that a count which is off by one shows."""
 
 _REALISTIC_ELEMENTS, _REALISTIC_WORK, _REALISTIC_LENGTH = 2**14, 2**20, 4096
 """Enough elements to measure a bias of a hundredth of an eps, and sums as long as a model's."""
@@ -77,7 +88,7 @@ def small_sizes(form: Form) -> dict[str, int]:
     return dict(zip(names, _PRIMES if len(names) < 6 else _CROWDED, strict=False))
 
 
-def with_sizes(form: Form, reach: Sizes) -> Form:
+def with_sizes(form: Form, reach: Sizes, constants: Collection[float]) -> Form:
     """The form with its lengths to try. `reach` is where the definition gets too costly."""
     dims = tuple(form.usual)
     stresses = [
@@ -86,6 +97,13 @@ def with_sizes(form: Form, reach: Sizes) -> Form:
         for lengths, regimes in _LADDER
         if (within := tuple(n for n in lengths if n <= reach[dim]))
     ]
+    windows = sorted(int(c) for c in constants if c > _SMALL and c == int(c))[-_MOST_CONSTANTS:]
+    for dim in dims:  # A window is worth twice the usual reach: nothing else would find its edge.
+        if near := tuple(c + i for c in windows for i in (3, 0) if c <= 2 * reach[dim]):
+            stresses.append(Stress((dim,), near, 0))
+    thresholds = sorted(
+        {abs(float(c)) for c in constants if 1 / LARGEST**2 < abs(c) < LARGEST} - {1}
+    )
     side = next((n for n in (64, 32, 16, 8) if n ** max(len(dims), 1) <= 2**18), 4)
     if len(dims) > 1 and not form.make:
         stresses.append(Stress(dims, (side, side + 3), EVERY_REGIME))
@@ -94,6 +112,7 @@ def with_sizes(form: Form, reach: Sizes) -> Form:
         round=form.usual if form.make else dict.fromkeys(dims, side),
         lengths=dims,
         stresses=tuple(stresses),
+        landmarks=tuple(thresholds[-_MOST_CONSTANTS:]),
         realistic=_realistic(form, reach),
     )
 
@@ -101,6 +120,7 @@ def with_sizes(form: Form, reach: Sizes) -> Form:
 def _realistic(form: Form, reach: Sizes) -> tuple[Sizes, ...]:
     """All dimensions alike, and then each of them long."""
     long = [{dim: min(_REALISTIC_LENGTH, 1 << (n.bit_length() - 1))} for dim, n in reach.items()]
+    long += [{dim: _RAGGED} for dim, n in reach.items() if n > _RAGGED and not form.make]
     if form.make:  # Its defaults are what a user expects, and other sizes may not go together.
         return (form.usual, *({**form.usual, **each} for each in long))
 
@@ -113,7 +133,7 @@ def _realistic(form: Form, reach: Sizes) -> tuple[Sizes, ...]:
 
     every = [
         filled({}, 2 * _REALISTIC_ELEMENTS),
-        *(filled(each, 4 * _REALISTIC_ELEMENTS) for each in long),
+        *(filled(each, 2 * _REALISTIC_ELEMENTS) for each in long),
     ]
     return tuple(sizes for i, sizes in enumerate(every) if sizes not in every[:i])
 

@@ -21,7 +21,7 @@ from mathcheck.frameworks.base import Prepared
 from mathcheck.frameworks.noise import Noise, Trace
 from mathcheck.marks import Mark, unmarked
 from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.inputs.forms import Form, Sizes
+from mathcheck.properties.inputs.forms import WIDER, Form, Sizes
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.inputs.regimes import PLAIN, Regime
@@ -32,6 +32,9 @@ from mathcheck.properties.precision import DTYPES, FLOAT8, Precision, is_real, w
 
 _LARGEST_INTERMEDIATE, _MOST_OPERATIONS = 2**22, 2000
 """A run with noise takes about a tenth of a second at either."""
+
+_PER_ELEMENT = 64
+"""This many multiplications in a matrix product cost as much as one element of a result."""
 
 _BLIND_REACH = 1025
 """How long a dimension may be when the definition's cost cannot be seen. It may be quadratic."""
@@ -88,9 +91,10 @@ def op_from_definition(
     return Op(
         name_of(definition),
         f"as {name_of(definition)} defines it",
-        Declared(with_sizes(study.form, study.reach())),
+        study.signature(),
         oracle,
         common_laws=EVERY_FUNCTION,
+        poisons_unused=True,
         framework=call.framework,
         held=frozenset(prepared.names),
     )
@@ -132,6 +136,7 @@ class _Study:
                 form = ranges.narrowed(
                     replace(form, arguments=(*form.arguments, *held)), self._narrowing
                 )
+                form = replace(form, precision=template.precision)
                 return self._completed(form, self.definition.run(_as_given(form, {})))
             except Exception as error:  # Not every choice of sizes makes sense.
                 raise Inapplicable from error
@@ -145,13 +150,15 @@ class _Study:
         definition = replace(self.definition, framework=frameworks.framework_named("torch"))
         return definition if _differentiates(definition, self.form) else None
 
-    def reach(self) -> dict[str, int]:
-        """How long each dimension can be, by extrapolating the cost from two lengths."""
-        return {dim: max(_LEAST_REACH, int(self._reach(dim))) for dim in self.form.usual}
+    def signature(self) -> Declared:
+        """It extrapolates the cost along each dimension from two lengths."""
+        reach = {dim: max(_LEAST_REACH, int(self._reach(dim))) for dim in self.form.usual}
+        wider = WIDER if self.is_traceable and self.trace.terms == 1 else ()
+        return Declared(with_sizes(replace(self.form, wider=wider), reach, self.trace.constants))
 
     def _reach(self, dim: str) -> float:
         usual = self.form.usual
-        others = usual if self.form.make else {name: min(n, 4) for name, n in usual.items()}
+        others = usual if self.form.make else {name: min(n, 2) for name, n in usual.items()}
         length = 4 * usual[dim] if self.form.make else 128
         try:
             cases = [self._case({**others, dim: n}) for n in (length // 4, length)]
@@ -160,14 +167,16 @@ class _Study:
         (ran, short), (ran_long, long) = map(self._traced, cases)
         if not (ran and ran_long and self.is_traceable):
             return _BLIND_REACH
+        self.trace.constants &= long.constants  # The others were sizes.
         small, large = (
-            max(trace.largest, case.size) for trace, case in zip((short, long), cases, strict=True)
+            max(trace.largest, trace.multiplications / _PER_ELEMENT, case.size)
+            for trace, case in zip((short, long), cases, strict=True)
         )
         power = max(1, math.ceil(math.log(large / small, 4) - 0.1))
         reach = length * (_LARGEST_INTERMEDIATE / large) ** (1 / power)
         if long.operations > short.operations:
             reach = min(reach, length * _MOST_OPERATIONS / long.operations)
-        return float(min(reach, _BLIND_REACH) if long.opaque else reach)
+        return float(reach)
 
     def _case(self, sizes: Sizes | None = None) -> Case:
         return _as_given(self.form, self.form.usual if sizes is None else sizes)

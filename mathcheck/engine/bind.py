@@ -1,6 +1,7 @@
 """Finds out by trying how a function is called: its framework, arguments, axis and ranks."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 
@@ -31,6 +32,7 @@ def bind(target: Target) -> BoundKernel:
     axes, kernel.axis = _axes(kernel, passing)
     kernel.forms = _accepted(kernel, axes)
     kernel.forms = [_without_ignored_parameters(kernel, form) for form in kernel.forms]
+    kernel.forms = [_in_result_precision(kernel, form) for form in kernel.forms]
     kernel.compiles = kernel.framework.compiles(target.fn)
     if target.gradients:
         reason = _why_no_gradients(kernel)
@@ -269,6 +271,17 @@ def _without_ignored_parameters(kernel: BoundKernel, form: Form) -> Form:
     return replace(
         form, arguments=tuple(each for each in form.arguments if each.name not in ignored)
     )
+
+
+def _in_result_precision(kernel: BoundKernel, form: Form) -> Form:
+    """Among arguments of several dtypes, the one that it returns says how it computes."""
+    if kernel.limits.returns or form.narrowest.eps <= form.precision.eps:
+        return form
+    with suppress(Broken):
+        results = kernel.call(_attempt(kernel, [form])[0].without_cotangents()).results
+        if any(results[name].dtype == form.narrowest.dtype for name in results.keys() - form.state):
+            return replace(form, precision=form.narrowest)
+    return form
 
 
 def _why_no_gradients(kernel: BoundKernel) -> str | None:

@@ -11,6 +11,10 @@ _COMPILING = 80
 """What compiling for a new shape costs."""
 
 
+def price(case: Case) -> float:
+    return 1 + sum(each.size for each in case.arrays.values()) / _ELEMENTS
+
+
 @dataclass
 class Budget:
     left: float
@@ -24,7 +28,7 @@ class Budget:
     def spend(self, case: Case, work: float = 0.0) -> None:
         """Pay for one call of the function and its exact answer, and for the oracle's further
         work."""
-        self.left -= 1 + sum(each.size for each in case.arrays.values()) / _ELEMENTS + work
+        self.left -= price(case) + work
         shape = tuple(values.shape for values in case.args.values())
         if self.compiles and shape not in self._shapes:
             self.left -= _COMPILING * bool(self._shapes)

@@ -5,7 +5,7 @@ from collections import deque
 from dataclasses import replace
 
 from mathcheck.engine.boundary import lengths_from, magnitude_from, where_it_starts
-from mathcheck.engine.budget import Budget
+from mathcheck.engine.budget import Budget, price
 from mathcheck.engine.minimise import Minimiser
 from mathcheck.engine.search import Lead, Search
 from mathcheck.properties.causes.diagnosis import diagnose
@@ -16,6 +16,9 @@ from mathcheck.properties.laws.trial import Trial
 
 _NEIGHBOURS = 30
 """The last trials of a bisection, which lie on both sides of the boundary."""
+
+_CHEAP = 150
+"""Bisecting a magnitude and trying wrong formulas take some tens of trials of the smallest case."""
 
 _WRITABLE = 50
 """A longer array is worth making plain enough to write down, even if that is less clear."""
@@ -51,8 +54,11 @@ class Inquiry:
             return None
         case, op = smallest.failures[law].case, kernel.target.op
         lengths = lengths_from(case, self._fails, kernel.limits, self._budget)
-        threshold = magnitude_from(
-            case, lambda each: kernel.limits.admits(each) and self._fails(each)
+        is_cheap = price(case) + smallest.work < _CHEAP
+        threshold = (
+            None
+            if not is_cheap
+            else magnitude_from(case, lambda each: kernel.limits.admits(each) and self._fails(each))
         )
         evidence = Evidence(
             law=law,
@@ -67,7 +73,9 @@ class Inquiry:
             options=op.options,
         )
         boundary = None if law.group == "state" else where_it_starts(case, lengths, threshold)
-        return replace(smallest.failures[law], boundary=boundary), diagnose(evidence, op.causes)
+        return replace(smallest.failures[law], boundary=boundary), diagnose(
+            evidence, op.causes, is_cheap
+        )
 
     def _is_confirmed(self, trial: Trial) -> bool:
         return (

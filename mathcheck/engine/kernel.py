@@ -82,6 +82,11 @@ class BoundKernel:
         # Writing in place to a broadcast array has no meaning.
         return [name for name in layouts if not (self.limits.in_place and name == "broadcast")]
 
+    @property
+    def takes_far_arrays(self) -> bool:
+        """A sparse mapping cannot go to a device, and would cost a compilation."""
+        return self.target.device == "cpu" and "strided" in self.layouts and not self.compiles
+
     @cached_property
     def parameters(self) -> Parameters:
         return Parameters.of(self.framework.described_by(self.target.fn))
@@ -199,7 +204,11 @@ class BoundKernel:
         self, case: Case, action: _Action, junk: float = np.nan, fresh: float | None = None
     ) -> Outcome:
         views = self._laid_out(case, junk, fresh)
-        watched = views if self.framework.can_mutate else {}
+        watched = {
+            name: view
+            for name, view in views.items()
+            if self.framework.can_mutate and case.layouts.get(name) != "far"
+        }
         before = {name: memory_of(view).tobytes() for name, view in watched.items()}
         results, gradients, _ = self._guarded(case, action, views, fresh)
         if not (results or gradients):

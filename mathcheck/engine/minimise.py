@@ -9,7 +9,7 @@ from itertools import product
 
 import numpy as np
 
-from mathcheck.engine.budget import Budget
+from mathcheck.engine.budget import Budget, price
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.forms import Form, Sizes, factored
 from mathcheck.properties.inputs.limits import Limits
@@ -17,7 +17,7 @@ from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.laws.law import Inapplicable
 from mathcheck.properties.precision import Array, is_real, widen
 
-_STAGE = 700
+_STAGE = 500
 """The budget of each stage: about a tenth of a second."""
 
 _HASHED = 50_000
@@ -81,6 +81,8 @@ class Minimiser:
         return any(self._try(case.take(dim, kept)) for kept in _stretches(case, dim, length))
 
     def _try(self, case: Case) -> bool:
+        if price(case) > 2 * _STAGE:  # At a production size, one try costs more than it can gain.
+            self._budget.left = 0
         if not self._budget or not self._limits.admits(case):
             return False
         # Stretches of a constant array are all the same.

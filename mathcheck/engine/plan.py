@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from mathcheck.engine.search import Search
 from mathcheck.engine.target import Settings
+from mathcheck.engine.unused import poisoned
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.probes import probes
 from mathcheck.properties.inputs.recipes import Recipe
@@ -18,6 +19,10 @@ _PROBE_ROUNDS = 2
 """The probes find little after that, so any further effort goes to Hypothesis."""
 
 _FEWEST = 3
+"""However low the effort: the examples, ordinary values, and every regime at once."""
+
+_POISONED = (0, 12, 25)
+"""The turns whose unused elements are looked for. Each has other indices."""
 
 _SMALL = 20000
 """Up to this many elements, a compiled shape is cheap to use again."""
@@ -25,10 +30,16 @@ _SMALL = 20000
 
 def cases(search: Search, settings: Settings) -> Generator[Case, None, None]:
     kernel = search.kernel
-    for recipe in _recipes(search, settings):
+    for turn, recipe in enumerate(_recipes(search, settings)):
         sizes = kernel.limits.afford(recipe.form, recipe.sizes)
         with suppress(Inapplicable):
-            yield replace(recipe, sizes=sizes).build(kernel.differentiates)
+            case = replace(recipe, sizes=sizes).build(kernel.differentiates)
+            yield case
+            is_due = (
+                turn in _POISONED and kernel.target.op.poisons_unused and not kernel.limits.finite
+            )
+            if is_due and (spoilt := poisoned(kernel.oracle, case, search.budget)):
+                yield spoilt
 
 
 def _recipes(search: Search, settings: Settings) -> Iterator[Recipe]:
@@ -36,11 +47,12 @@ def _recipes(search: Search, settings: Settings) -> Iterator[Recipe]:
 
     kernel, seed = search.kernel, settings.seed << 32
     fixed = probes(kernel.forms, kernel.layouts, kernel.compiles)
+    fixed = [each for each in fixed if kernel.differentiates or not each.cotangent]
     for turn in range(max(_FEWEST, round(len(fixed) * min(settings.effort, _PROBE_ROUNDS)))):
         again, index = divmod(turn, len(fixed))
         yield replace(fixed[index], variant=fixed[index].variant + again, seed=seed + turn)
     # A compiled function gets new values on the shapes that it has seen.
-    known = [each for each in fixed if each.form.elements(each.sizes) < _SMALL] or fixed
+    known = [each for each in fixed if each.elements < _SMALL] or fixed
     strategy = draws.recipes(kernel.forms, kernel.layouts, known[:99] if kernel.compiles else ())
     count = int(_DRAWS * settings.effort + len(fixed) * max(0, settings.effort - _PROBE_ROUNDS))
     for recipe in draws.steered(strategy, count, settings.seed, lambda: search.tally.share):

@@ -14,10 +14,10 @@ from mathcheck.properties.laws.law import Broken, Law
 from mathcheck.properties.laws.trial import Trial
 from mathcheck.properties.laws.universal import gradient_runs, has_right_shape, runs
 
-_AFTER_A_FAULT = 3000
+_AFTER_A_FAULT = 1500
 """What is left of the budget, to find a second fault or a clearer input: under a second."""
 
-_FEWEST_CASES = 6
+_FEWEST_CASES = 4
 """However large they are: these have the kinds of value that find the most."""
 
 _MISSHAPEN = 2000
@@ -56,7 +56,7 @@ class Search:
             if case.layouts and any(takes_layout for _, takes_layout in self.leads):
                 case = replace(case, layouts={})
             self.tally.add(self.judge(case, [law for law in self.laws if self._is_due(law, case)]))
-            if not self.budget and self.tally.turns >= _FEWEST_CASES:
+            if not self.budget and (self.broken or self.tally.turns >= _FEWEST_CASES):
                 self.is_cut_short = not self.broken
                 break
 

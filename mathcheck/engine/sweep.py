@@ -13,6 +13,7 @@ from mathcheck.engine.target import Target
 from mathcheck.errors import CannotCheck
 from mathcheck.frameworks.state import isolated
 from mathcheck.properties.inputs.cases import Case
+from mathcheck.properties.inputs.probes import ordinary
 from mathcheck.properties.inputs.regimes import LARGEST
 from mathcheck.properties.laws.law import Broken
 from mathcheck.properties.laws.trial import Trial
@@ -53,10 +54,12 @@ class Sweep:
     """How many results up to |x| = 1e4 are outside the bound."""
     wrong_from: float = math.inf
     """The smallest |x| past 1e4 whose result is outside the bound."""
+    imprecise: tuple[str, ...] = ()
+    """What the laws of bias, noise and place found, each value being within the bound."""
 
     @property
     def ok(self) -> bool:
-        return not self.wrong
+        return not (self.wrong or self.imprecise)
 
     @property
     def values(self) -> int:
@@ -70,6 +73,7 @@ class Sweep:
             max(self.tightest, other.tightest),
             self.wrong + other.wrong,
             min(self.wrong_from, other.wrong_from),
+            self.imprecise + other.imprecise,
         )
 
 
@@ -104,7 +108,19 @@ def sweep_part(kernel: BoundKernel, patterns: range) -> Sweep:
         np.arange(block.start, block.stop, dtype=np.uint32).astype(f"u{dtype.itemsize}").view(dtype)
         for block in blocks
     )
-    return total(_sweep_block(kernel, x) for each in values if (x := each[np.isfinite(each)]).size)
+    swept = total(_sweep_block(kernel, x) for each in values if (x := each[np.isfinite(each)]).size)
+    return (
+        swept if patterns.start or swept.wrong else replace(swept, imprecise=_imprecision(kernel))
+    )
+
+
+def _imprecision(kernel: BoundKernel) -> tuple[str, ...]:
+    """Most values of a dtype are tiny or huge, so these laws get a normal sample of their own."""
+    laws = [law for law in kernel.target.op.laws if law.gate or (law.ordinary and not law.note)]
+    for recipe in ordinary(kernel.forms[:1], sparing=True):
+        if failures := Trial(kernel, recipe.build()).judge(laws).failures:
+            return tuple(each.detail for each in failures.values())
+    return ()
 
 
 def _sweep_block(kernel: BoundKernel, x: Array) -> Sweep:

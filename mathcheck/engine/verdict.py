@@ -28,8 +28,11 @@ from mathcheck.properties.laws.law import BadLaw, Law
 from mathcheck.properties.laws.universal import gradient_matches_reference
 from mathcheck.properties.precision import Array
 
-_SEARCH = 14_000
+_SEARCH = 8000
 """The budget for each unit of effort: a few seconds. Only large fixed sizes use it up."""
+
+_SOME = 0.3
+"""A lower effort shortens the list of probes, and leaves enough budget for the long ones."""
 
 _WORTH_SAYING = 0.0005
 """A smaller share would be printed as 0.0%."""
@@ -43,7 +46,9 @@ def reach_verdict(target: Target, settings: Settings) -> Verdict:
         reason = f"{target.dtype} ({error})"
         return Verdict(target.name, target.op.name, target.dtype, unchecked=(reason,))
     search = Search(
-        kernel, _laws(target, settings), Budget(_SEARCH * settings.effort, kernel.compiles)
+        kernel,
+        _laws(target, settings),
+        Budget(_SEARCH * max(settings.effort, _SOME), kernel.compiles),
     )
     with _judging(kernel), closing(plan.cases(search, settings)) as cases:
         search.run(cases)

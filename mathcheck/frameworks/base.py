@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mathcheck.errors import CannotCheck
-from mathcheck.frameworks.noise import Noise
+from mathcheck.frameworks.noise import Noise, Width
 from mathcheck.frameworks.numpy_tracing import TracedArray
 from mathcheck.properties.inputs.forms import Form
 from mathcheck.properties.inputs.layouts import LAYOUTS
@@ -58,8 +58,15 @@ class Tracing:
     noise: Noise | None
     narrow: Collection[str]
     """The arguments of the narrowest dtype."""
+    wide: Collection[str]
+    """Those that make a step wide again, as they do in type promotion."""
     casts: bool
     """Whether it is known to cast."""
+
+    def width(self, name: str) -> Width:
+        return (
+            Width.NARROW if name in self.narrow else Width.WIDE if name in self.wide else Width.FREE
+        )
 
 
 class Framework:
@@ -67,6 +74,8 @@ class Framework:
     layouts: Sequence[str] = tuple(LAYOUTS)
     """The memory layouts that its arrays can have."""
     can_mutate = True
+    operations = 0
+    """How many the last definition that it ran took, if it can tell."""
 
     def __init__(self, device: str = "cpu") -> None:
         if device != "cpu":
@@ -148,7 +157,7 @@ class Framework:
                 noise=how.noise,
                 plumbing=how.plumbing,
                 working=how.working.dtype,
-                is_narrow=name in how.narrow,
+                width=how.width(name),
             )
         return nullcontext(traced)
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 from functools import cache
 from typing import Any
 
@@ -17,8 +18,21 @@ _DRAWS = 131_071
 _LINEAR, _MASKED = 0.1, 1e9
 """Up to this error, exp is a straight line. Past this size, its argument is a mask."""
 
+_PEAKS = 8
+"""About how much larger the product of two arrays' peaks is than that of their typical values."""
+
 _TIE = 2.0**-44
 """Enough to part equal float64 numbers, and too little to reorder those of any narrower dtype."""
+
+
+class Width(IntEnum):
+    """The dtype that a kernel may compute a value in. A step takes the greatest of its
+    operands'."""
+
+    FREE = 0
+    """It depends on no narrow argument, as an angle or a table does, and so is computed wide."""
+    NARROW = 1
+    WIDE = 2
 
 
 @dataclass
@@ -36,8 +50,6 @@ class Trace:
     """Whether it has any arithmetic on real numbers."""
     jumps: bool = False
     """Whether a small error may change the result by a lot, as a comparison's does."""
-    opaque: bool = False
-    """Whether it used an operation whose cost and kind are not known."""
     casts: bool = False
     constants: set[float] = field(default_factory=set)
 
@@ -59,7 +71,7 @@ class Noise:
     delta: float = 0.0
     """The largest relative error of a step."""
     fine: float = 0.0
-    """The same for a step that depends on no argument of the narrowest dtype, such as an angle."""
+    """The same for a step that is not narrow."""
     summing: Callable[[int], float] = lambda terms: 0.0
     """What a sum of so many terms adds to that."""
     operands: float = 0.0
@@ -76,6 +88,8 @@ class Noise:
 
     def __post_init__(self) -> None:
         self._start = 7919 * self.seed
+        self._products: dict[int, float] = {}
+        """The size of the terms of the last product with so many elements."""
 
     def uniform(self, shape: tuple[int, ...]) -> Array:
         """Numbers from −1 to 1."""
@@ -88,8 +102,7 @@ class Noise:
         """Record an operation, and say whether it has a rounding error."""
         trace = self.trace
         trace.operations += 1
-        trace.opaque |= name not in operations.KNOWN
-        trace.jumps |= trace.opaque or name in operations.JUMPING
+        trace.jumps |= name not in operations.KNOWN or name in operations.JUMPING
         trace.constants.update(each for each in constants if type(each) in (int, float))
         return name not in operations.EXACT and name not in operations.JUMPING
 
@@ -128,8 +141,16 @@ class Noise:
         result = self.shaken(values, delta + self.summing(terms))
         if (cancelled := operations.CANCELLED.get(name)) and operands:
             result += cancelled(operands[0]) * delta * self.uniform(values.shape)
+        if name == "softmax" and len(operands) == 2 and values.size in self._products:
+            # Attention's fused backward pass takes Σ p · dp from the rounded output instead.
+            rows = self.uniform((*values.shape[:-1], 1))
+            result += operands[1] * rows * (delta * self._products[values.size])
+        elif name in operations.PAIRWISE and len(operands) > 1:
+            trace.made(math.prod(operands[0].shape[:-1]) * operands[1].shape[-2])
         if name in operations.PRODUCTS:
             trace.multiplications += values.size * terms
+            sizes = (float(np.abs(x).max(initial=0)) for x in operands[-2:] if np.ndim(x))
+            self._products[values.size] = math.prod(sizes) * math.sqrt(terms) / _PEAKS
             if self.ceiling < math.inf and any(
                 np.abs(x).max(initial=0) > self.ceiling for x in operands
             ):

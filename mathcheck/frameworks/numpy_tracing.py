@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mathcheck.frameworks import operations
-from mathcheck.frameworks.noise import Noise
+from mathcheck.frameworks.noise import Noise, Width
 from mathcheck.properties import trees
 from mathcheck.properties.precision import is_real
 
@@ -17,8 +17,7 @@ class TracedArray(np.ndarray[Any, Any]):
     noise: Noise | None = None
     plumbing: Collection[str] = ()
     working: Any = np.float64
-    is_narrow = False
-    """Whether it depends on an argument of the narrowest dtype."""
+    width = Width.FREE
 
     def __array_finalize__(self, source: Any) -> None:
         vars(self).update(getattr(source, "__dict__", {}))
@@ -55,13 +54,13 @@ class TracedArray(np.ndarray[Any, Any]):
         return self.working
 
     def _apply(self, name: str, function: Callable[..., Any], args: Any, keywords: Any) -> Any:
-        is_narrow = False
+        width = Width.FREE
 
         def plain(value: Any) -> Any:
-            nonlocal is_narrow
+            nonlocal width
             if type(value) in (tuple, list):
                 return type(value)(map(plain, value))
-            is_narrow |= getattr(value, "is_narrow", False)
+            width = max(width, getattr(value, "width", width))
             return value.view(np.ndarray) if isinstance(value, TracedArray) else value
 
         written = keywords.get("out")
@@ -69,7 +68,7 @@ class TracedArray(np.ndarray[Any, Any]):
         if "dtype" in keywords:
             keywords["dtype"] = self._undone(keywords["dtype"])
         if self.noise:
-            result = _disturbed(self.noise, name, function, args, keywords, is_narrow)
+            result = _disturbed(self.noise, name, function, args, keywords, width is Width.NARROW)
             self.noise.trace.made(getattr(result, "size", 0))
         else:
             result = function(*args, **keywords)
@@ -78,11 +77,11 @@ class TracedArray(np.ndarray[Any, Any]):
             if not isinstance(values, np.ndarray | np.floating):
                 return values
             array = np.asarray(values).view(TracedArray)
-            vars(array).update(vars(self), is_narrow=is_narrow)
+            vars(array).update(vars(self), width=width)
             return array
 
         if isinstance(written, tuple) and isinstance(written[0], TracedArray) and not written[1:]:
-            written[0].is_narrow = is_narrow
+            written[0].width = width
             return written[0]  # `x += y` must leave x the same object.
         return trees.mapped(traced, result)
 

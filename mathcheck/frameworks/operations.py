@@ -48,6 +48,9 @@ POINTWISE = _names("""
     pow power reciprocal rsqrt rsub sigmoid silu sin sinh softplus sqrt square sub subtract tanh
     true_divide
 """)
+PAIRWISE = _names("cdist_forward euclidean_dist scaled_dot_product_flash_attention_for_cpu")
+"""They pair each row of one operand with each of the next, out of sight."""
+
 STEEP = _names("cos exp exp2 expit log_softmax logsumexp sigmoid sin softmax tanh")
 KNOWN = (
     EXACT | JUMPING | PRODUCTS | _REDUCTIONS | POINTWISE

@@ -160,14 +160,15 @@ class Torch(Framework):
     @contextmanager
     def tracing(self, arrays: Arrays, how: Tracing) -> Iterator[Arrays]:
         working, stored = getattr(torch, how.working.name), getattr(torch, how.stored.name)
-        narrow = [arrays[name] for name in how.narrow]
+        widths = [(tensor, how.width(name)) for name, tensor in arrays.items()]
         with (
             default_dtype(working),
             _eagerly(),
-            Noisy(how.noise, narrow) if how.noise else nullcontext(),
-            Widening(working, [getattr(torch, name) for name in how.plumbing], stored),
+            Noisy(how.noise, widths) if how.noise else nullcontext(),
+            Widening(working, [getattr(torch, name) for name in how.plumbing], stored) as widening,
         ):
             yield arrays
+        self.operations = widening.operations
 
     def was_traced(self, result: Any) -> bool:
         return isinstance(result, torch.Tensor)

@@ -10,7 +10,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from mathcheck.frameworks import operations
-from mathcheck.frameworks.noise import Noise
+from mathcheck.frameworks.noise import Noise, Width
 
 _CASTS = {
     torch.Tensor.half: torch.float16,
@@ -30,12 +30,14 @@ class Widening(TorchFunctionMode):  # type: ignore[misc]
     def __init__(self, working: Any, plumbing: Collection[Any], stored: Any) -> None:
         super().__init__()
         self._working, self._plumbing, self._stored = working, set(plumbing) - {working}, stored
+        self.operations = 0
         self._copies: dict[int, tuple[Any, Any]] = {}
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if func.__class__.__name__ == "method-wrapper":  # An attribute, such as `shape` or `T`.
             return func(*args, **kwargs)
+        self.operations += 1
         if _CASTS.get(func) in self._plumbing:
             func, args = torch.Tensor.to, (args[0], self._working)
         elif func is torch.Tensor.view and isinstance(args[-1], torch.dtype):
@@ -80,11 +82,10 @@ def default_dtype(dtype: Any) -> Iterator[None]:
 class Noisy(TorchDispatchMode):  # type: ignore[misc]
     """Sees each operation below autograd, so those of the backward pass too."""
 
-    def __init__(self, noise: Noise, narrow: Iterable[Any]) -> None:
+    def __init__(self, noise: Noise, widths: Iterable[tuple[Any, Width]]) -> None:
         super().__init__()
         self._noise = noise
-        self._narrow = set(map(_storage, narrow))
-        """The memory whose values depend on an argument of the narrowest dtype."""
+        self._widths = {_storage(tensor): width for tensor, width in widths}
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -96,13 +97,13 @@ class Noisy(TorchDispatchMode):  # type: ignore[misc]
             self._noise.trace.constants.update(each for each in args[2:] if type(each) is int)
             return func(*args, **kwargs)
         tensors = _tensors([*args, *kwargs.values()])
-        is_narrow = not self._narrow.isdisjoint(map(_storage, tensors))
-        result = self._run(func, args, kwargs, is_narrow)
-        # Freed memory is used again, so a mark must also be taken off.
+        width = max(
+            (self._widths.get(_storage(each), Width.FREE) for each in tensors), default=Width.FREE
+        )
+        result = self._run(func, args, kwargs, width is Width.NARROW)
         outputs = _tensors([result])
         self._noise.trace.made(sum(each.numel() for each in outputs))
-        marks = map(_storage, outputs)
-        (self._narrow.update if is_narrow else self._narrow.difference_update)(marks)
+        self._widths.update(dict.fromkeys(map(_storage, outputs), width))
         return result
 
     def _run(self, func: Any, args: Any, kwargs: Any, is_narrow: bool) -> Any:

@@ -38,6 +38,8 @@ def render(sweep: Sweep, heading: str, failed: bool, interrupted: bool) -> Text:
             "headroom",
             f"{headroom(sweep.tightest.measure)} under the bound, at x = {sweep.tightest.x:.9g}",
         )
+    for finding in sweep.imprecise:
+        text += labelled("imprecise", f"on ordinary input, {finding}", "red")
     if math.isfinite(sweep.wrong_from) and not sweep.wrong:
         text += labelled(
             "overflow", f"outside the bound from |x| = {sweep.wrong_from:.9g}", "yellow"

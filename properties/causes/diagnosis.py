@@ -5,19 +5,24 @@ from dataclasses import replace
 
 from mathcheck.properties.causes.conventions import other_convention
 from mathcheck.properties.causes.evidence import Cause, Diagnosis, Evidence
-from mathcheck.properties.causes.general import WRONG_ANYWHERE, single_precision, wrong_factor
+from mathcheck.properties.causes.general import (
+    WRONG_ANYWHERE,
+    rounded_operands,
+    single_precision,
+    wrong_factor,
+)
 from mathcheck.properties.causes.signs import CERTAIN_SIGNS, LIKELY_SIGNS, OF_SHAPE
 from mathcheck.properties.laws import universal
 
 
-def diagnose(evidence: Evidence, own: Sequence[Diagnosis]) -> Cause | None:
+def diagnose(evidence: Evidence, own: Sequence[Diagnosis], is_cheap: bool) -> Cause | None:
     """The cause that explains the most of the evidence. No cause is better than a wrong one."""
-    stages: list[Sequence[Diagnosis]] = [CERTAIN_SIGNS]
+    stages: list[Sequence[Diagnosis]] = [CERTAIN_SIGNS, [rounded_operands]]
     if evidence.law is universal.has_right_shape:
         stages += [[other_convention], OF_SHAPE]
     elif evidence.law not in (universal.runs, universal.gradient_runs):
         stages += [
-            [other_convention, wrong_factor, *own, *WRONG_ANYWHERE],
+            [other_convention, wrong_factor, *own, *WRONG_ANYWHERE] if is_cheap else [wrong_factor],
             [*LIKELY_SIGNS, single_precision],
         ]
     for stage in stages:

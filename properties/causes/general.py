@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,7 +11,10 @@ from mathcheck.properties.causes.evidence import Cause, Evidence
 from mathcheck.properties.laws import universal
 from mathcheck.properties.laws.trial import Trial
 from mathcheck.properties.oracle import exact
-from mathcheck.properties.precision import DTYPES, Array, Precision, is_real
+from mathcheck.properties.precision import DTYPES, FLOAT32, Array, Precision, is_real
+
+_TF32_EPS, _DROPPED = 2.0**-10, np.uint32(0x1FFF)
+"""TF32 keeps 10 of float32's 23 bits."""
 
 _CLIPS = (3, 4, 5, 6, 8, 9, 10, 12, 15, 16, 20, 25, 30, 40, 50, 60, 80, 87, 88, 100, 500, 700, 1000)
 
@@ -97,6 +101,36 @@ def narrower_arithmetic(evidence: Evidence) -> Iterator[Cause]:
         else:
             yield from evidence.cause(
                 on_rounded, f"It rounds its {own.name} input to {narrow.name}.", fix
+            )
+
+
+def rounded_operands(evidence: Evidence) -> Iterator[Cause]:
+    """Right once TF32 is allowed for, and blind to the bits of an argument that TF32 drops."""
+    trial = max([evidence.smallest, *evidence.failing[:1]], key=lambda each: each.case.size)
+    form, case = trial.case.form, trial.case.without_cotangents()
+    if evidence.law is not universal.matches_reference or form.precision != FLOAT32:
+        return
+    declared = replace(form, precision=replace(FLOAT32, operands=_TF32_EPS))
+    if not all(trial.of(replace(case, form=declared)).value_claims):
+        return
+    for name, x in case.args.items():
+        if x.dtype != np.float32:
+            continue
+        # Fresh bits that neither rounding nor truncating carries into the ten that are kept.
+        kept, dropped = (
+            x.view(np.uint32) & ~_DROPPED,
+            np.random.default_rng(0).integers(_DROPPED // 2, size=x.shape, dtype=np.uint32),
+        )
+        outcomes = [
+            trial.kernel.call(case.with_arrays({name: bits.view(np.float32)}))
+            for bits in (kept, np.where(x == 0, kept, kept | dropped), kept ^ (_DROPPED + 1))
+        ]
+        if outcomes[0].is_same(outcomes[1]) and not outcomes[0].is_same(outcomes[2]):
+            yield Cause(
+                "Its products round their operands to 10 bits, as TF32 does: it ignores the rest "
+                f"of {name}.",
+                'If that is meant, declare Limits(operands="tf32"). If not, use '
+                'input_precision="ieee" in tl.dot, or switch TF32 off in the framework.',
             )
 
 

@@ -65,6 +65,12 @@ def stray_memory(evidence: Evidence) -> Iterator[Cause]:
             "It stores past the end of an array, or into the gaps of a view.",
             "Mask every store, and use the strides.",
         )
+    elif evidence.law is memory.ignores_unused_elements:
+        yield Cause(
+            "It reads elements that the definition never uses, and a weight of 0 does not cancel "
+            "NaN.",
+            "Mask the load. If callers never leave NaN there, declare Limits(finite=True).",
+        )
     elif evidence.law is memory.ignores_uninitialised_memory:
         if all(trial.claims_on(trial.kernel.call(case, fresh=0))):
             yield Cause(

@@ -123,8 +123,11 @@ class Attention:
             Stress(both, (321,), 5),
             Stress((keys,), (140,), 3, variants=12),
             Stress(("dim",), (1, 8, 24, 32, 64, 80, 128), EVERY_REGIME),
+            Stress(("dim",), (96, 256), 0),
+            Stress(("heads",), (8, 32), 0),
         ]
         if not causal:
+            stresses += [Stress((keys,), (1024, 4096, 32771), 0, beside=1)]
             stresses += [Stress((keys,), (100, 129, 256, 257, 530), EVERY_REGIME)]
             stresses += [Stress((queries,), (1, 33, 64, 129, 300), 6)]
         usual = {"batch": 2, "heads": 3, queries: 5, keys: 7, "dim": 16}

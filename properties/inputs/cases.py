@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mathcheck.properties.inputs.forms import HELD, Form, factored, shape_of
-from mathcheck.properties.inputs.layouts import LAYOUTS
+from mathcheck.properties.inputs.layouts import laid_out
 from mathcheck.properties.precision import Array, widen
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ class Case:
 
     def laid_out(self, name: str, junk: float = np.nan) -> Array:
         """A new copy of an array, in its layout, with `junk` in the memory around it."""
-        return LAYOUTS[self.layouts.get(name, "contiguous")](self.arrays[name], junk)
+        return laid_out(self.arrays[name], self.layouts.get(name, "contiguous"), junk)
 
     def without_cotangents(self) -> Self:
         layouts = {name: layout for name, layout in self.layouts.items() if name in self.args}

@@ -24,6 +24,12 @@ Role = Literal["input", "parameter", "state", "out"]
 
 EVERY_REGIME = len(KEY_REGIMES)
 
+WIDER = (6, 40)
+"""Activations change course within 10 of 0, and soft caps within 100."""
+
+MODEL_SIZES = (32, 64, 80, 96, 128, 256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096, 5120, 8192)
+"""Heads, experts and widths that models use, and kernels specialise on."""
+
 
 Source = Literal["regimes", "ordinary", "given"]
 """Where values come from: the regimes, a normal distribution, or the examples as they are."""
@@ -149,13 +155,18 @@ class Ref(str):
 
 @dataclass(frozen=True)
 class Stress:
-    """Dimensions to set to each of `lengths` in turn, and how many regimes to cross each with."""
+    """Dimensions to set to each of `lengths` in turn, and how many regimes to cross each with.
+
+    With none, each gets plain values: it is a size that kernels have a special path for.
+    """
 
     dims: tuple[str, ...]
     lengths: tuple[int, ...]
     regimes: int
     variants: int = 1
     """With how many of the lesser choices, such as the kind of mask, to repeat each."""
+    beside: int = 2
+    """The size of the other dimensions, beside a long one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,6 +205,11 @@ class Form:
     """The float8 dtypes that a result may have."""
     realistic: tuple[Sizes, ...] = ()
     """Sizes for ordinary input, on which the small errors are measured."""
+    wider: tuple[float, ...] = ()
+    """Other scales for that input. An elementwise op has stretches that normal values never
+    reach."""
+    landmarks: tuple[float, ...] = ()
+    """Values at which the op itself changes course."""
     make: Callable[["Form", Sizes, int], "Form"] | None = None
     """For arguments that depend on each other: the form of one case, from its sizes and a seed."""
 

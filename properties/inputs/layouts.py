@@ -6,7 +6,10 @@ integers that is 0, which is a safe index.
 """
 
 import math
+import mmap
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
@@ -14,6 +17,10 @@ from mathcheck.properties.precision import Array, is_real
 
 _MARGIN_BYTES = 4096
 """Room for a block of 1,024 float32 with no mask. It keeps the view aligned, too."""
+
+_FAR = 2**31
+_NORESERVE = 0x4000
+"""Linux's MAP_NORESERVE: a mapping takes memory only where it is touched."""
 
 
 def contiguous(x: Array, junk: float = np.nan) -> Array:
@@ -59,16 +66,39 @@ def broadcast(x: Array, junk: float = np.nan) -> Array:
     return _filled(np.ndarray(x.shape, x.dtype, memory.data, _MARGIN_BYTES, strides), x)
 
 
+def far(x: Array, junk: float = np.nan) -> Array:
+    """With rows so far apart that the last lies past 2³¹. A wrapped offset reads zeros."""
+    step = -(-_FAR // (len(x) - 1) // _MARGIN_BYTES) * _MARGIN_BYTES
+    half = (step * len(x) + x[0].size) * x.itemsize
+    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NORESERVE
+    memory = np.frombuffer(mmap.mmap(-1, 2 * half, flags), np.uint8)
+    strides = (step * x.itemsize, *np.empty(x.shape[1:], x.dtype).strides)
+    return _filled(np.ndarray(x.shape, x.dtype, memory.data, half, strides), x)
+
+
+def can_lie_far(x: Array) -> bool:
+    """Whether it has rows, and the system lends so large a mapping."""
+    with suppress(OSError):
+        return sys.platform == "linux" and x.ndim > 1 and len(x) > 1 and bool(far(x).size)
+    return False
+
+
 LAYOUTS: dict[str, Callable[..., Array]] = {
     layout.__name__: layout
     for layout in (contiguous, transposed, permuted, strided, sliced, flipped, broadcast)
 }
 
 
+def laid_out(x: Array, layout: str, junk: float) -> Array:
+    return (far if layout == "far" else LAYOUTS[layout])(x, junk)
+
+
 def layout_of(x: Array) -> str:
     """The name of the layout that is most like the array's own."""
     if (x.flags.c_contiguous and min(x.shape, default=2) > 1) or not x.size:
         return "contiguous"
+    if x.ndim > 1 and x.strides[0] * (len(x) - 1) >= _FAR * x.itemsize > 2 * x.nbytes:
+        return "far"
     same = (name for name, layout in LAYOUTS.items() if layout(x).strides == x.strides)
     return next(same, "contiguous" if x.flags.c_contiguous else "strided")
 

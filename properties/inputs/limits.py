@@ -78,7 +78,7 @@ class Limits:
         if self.returns in DTYPES:
             precision = Precision.of(self.returns)
         else:
-            precision = max(form.precision, form.narrowest, key=lambda each: each.eps)
+            precision = max(form.precision, form.dtype, key=lambda each: each.eps)
         rounded = self.operands and Precision.of(
             "float16" if self.operands == "tf32" else self.operands
         )

@@ -28,99 +28,163 @@ _ALONE = (
 _MOST_ALONE = 8
 """An optimiser may take a hundred arrays, which are all treated alike."""
 
+_TELLING_LENGTHS = (4097, 1, 257, 70001, 321, 140)
+"""In this order, they have caught the most of the corpus."""
+
+_TELLING_VALUES = (
+    Regime(scale=100),
+    Regime(offset=-1e3, mask="head"),
+    Regime(scale=2e-3),
+    Regime(offset=300),
+    Regime(scale=0),
+    Regime("landmarks"),
+)
+"""The same among regimes, for an op whose rows cannot each hold another."""
+
+_TRAINING = (Regime(scale=0, offset=1), Regime("flags"))
+"""Cotangents as training makes them: from `sum()`, and from a mask on the loss."""
+
 _SPARING_LENGTHS = {1, 2, 33, 64, 131, 140, 257, 321, 1025, 4097, 8193, 70001}
+"""For a function that is compiled for each shape."""
 
 
 def probes(forms: Sequence[Form], layouts: Sequence[str], sparing: bool) -> list[Recipe]:
-    """Values, shapes, lengths and layouts, crossed. `sparing` spends fewer distinct shapes."""
-    forms, variants = (
-        [form for form in forms if bool(form.variant) == is_so] for is_so in (False, True)
+    """The few that catch the most, and then the rest from the cheapest up.
+
+    `sparing` spends fewer distinct shapes.
+    """
+    variants, forms = (
+        [form for form in forms if form.variant],
+        [form for form in forms if not form.variant],
     )
     main = [form for form in forms if form.rank == forms[0].rank and not form.flat] or [forms[0]]
     main, turn = main[:1] if sparing else main, count()
-    recipes = [
-        *_given(forms[0]),
-        *_values(main),
-        *_ordinary(forms + variants, sparing),
-        *_layouts(forms, layouts),
-    ]
-    recipes += [recipe for form in variants for recipe in _lightly(form, layouts, sparing)]
+    rest = [*_given(forms[0]), *_values(main), *_layouts(forms, layouts, sparing)]
+    rest += [*ordinary([*forms, *variants], sparing), *_cotangents(forms[0], layouts)]
+    rest += [recipe for form in variants for recipe in _lightly(form, layouts, sparing)]
     for form in forms:
-        recipes += _shapes(form, sparing and form is not forms[0])
+        rest += _shapes(form, sparing and form is not forms[0])
         for stress in form.stresses if form in main else _brief(form, sparing):
-            lengths = [n for n in stress.lengths if not sparing or n in _SPARING_LENGTHS]
-            for length in lengths:
-                recipes += [*_stressed(form, stress, length, next(turn))] * stress.variants
-    return [replace(recipe, variant=variant) for variant, recipe in enumerate(recipes)]
+            for length in (n for n in stress.lengths if not sparing or n in _SPARING_LENGTHS):
+                rest += [*_stressed(form, stress, length, next(turn))] * stress.variants
+    first = [*_telling(forms, layouts, rest)]
+    rest = [each for each in rest if not any(each is other for other in first)]
+    ordered = first + sorted(rest, key=lambda each: int(each.elements).bit_length() // 3)
+    return [replace(recipe, variant=variant) for variant, recipe in enumerate(ordered)]
+
+
+def _telling(
+    forms: Sequence[Form], layouts: Sequence[str], rest: Sequence[Recipe]
+) -> Iterator[Recipe]:
+    """Each crosses as much as it can: on a large fixed size there is time for only a few."""
+    form, odd = forms[0], [each for each in ("transposed", "sliced", "strided") if each in layouts]
+    yield rest[0]
+    yield next(each for each in rest if each.source == "ordinary")
+    rows = {**form.usual, **{dim: len(REGIMES) for dim in form.apart[:1]}}
+    yield Recipe(
+        form, rows, REGIMES, layouts=(*odd[:1], "contiguous")[: 2 - bool(odd)], revealing=True
+    )
+    if form.batch:
+        yield from (each for each in rest if each.form is form and each.regimes == DENSE_REGIMES)
+        yield Recipe(
+            form,
+            form.usual,
+            (Regime(scale=0),),
+            layouts=(*odd, "contiguous")[-2:-1] or ("contiguous",),
+        )
+    for turn, regime in enumerate(() if form.batch else _TELLING_VALUES):
+        layout = odd[turn] if 0 < turn < len(odd) else "contiguous"
+        yield Recipe(
+            form,
+            {**form.usual, **dict.fromkeys(form.lengths[:1], 67)} if form.flat else form.usual,
+            (regime,),
+            (layout,),
+            revealing=True,
+        )
+    longest = max(form.landmarks, default=0) + 3  # Past the op's own window, if it has one.
+    yield from (each for each in rest if longest in each.sizes.values() and longest > _LONG / 4)
+    for length in _TELLING_LENGTHS:
+        for dim in form.usual:
+            own = (each for each in rest if each.form is form and each.sizes[dim] == length)
+            affordable = (
+                each for each in own if each.source == "regimes" and each.elements < 2**19
+            )
+            if length < _LONG or dim in form.lengths:
+                yield from [*affordable][: length != 1 or dim in form.lengths]
+    for other in forms[1:]:
+        yield from _crossed(other, other.usual, KEY_REGIMES if other.batch else [Regime(scale=10)])[
+            : other.rank > 2
+        ]
 
 
 def _given(form: Form) -> Iterator[Recipe]:
     """A user's examples as they are, and what a builder makes at each length."""
-    if form.make or any(
-        each.domain.whole((), "given") is not each.domain.whole((), "regimes")
-        for each in form.arguments
-    ):
-        yield from [Recipe(form, form.usual, source="given")] * (_BUILT if form.make else 1)
+    for _ in range(_BUILT if form.make else 1):
+        yield Recipe(form, form.usual, source="given")
     for stress in form.stresses if form.make else ():
         for length in stress.lengths[::2]:
             yield Recipe(form, {**form.usual, stress.dims[0]: length}, source="given")
 
 
-def _ordinary(forms: Sequence[Form], sparing: bool) -> Iterator[Recipe]:
+def ordinary(forms: Sequence[Form], sparing: bool) -> Iterator[Recipe]:
     """Normal values at realistic sizes, for the laws of bias, noise and place."""
     for form in forms:
-        count = len(form.realistic) if form is forms[0] else not sparing or bool(form.variant)
-        yield from (Recipe(form, sizes, source="ordinary") for sizes in form.realistic[:count])
+        many = len(form.realistic) if form is forms[0] else not sparing or bool(form.variant)
+        yield from (Recipe(form, sizes, source="ordinary") for sizes in form.realistic[:many])
+    for scale in forms[0].wider:
+        yield Recipe(forms[0], forms[0].realistic[0], (Regime(scale=scale),), source="ordinary")
 
 
 def _lightly(form: Form, layouts: Sequence[str], sparing: bool) -> Iterator[Recipe]:
     """For a form that differs from the main one in one parameter."""
     yield from (Recipe(form, form.usual, (each,), revealing=True) for each in (PLAIN, *_ALONE))
     for length in (131,) if sparing else (1, 64, 131):
-        yield from _crossed(
-            form, {**form.usual, **dict.fromkeys(form.lengths, length)}, KEY_REGIMES[:6]
-        )
+        sizes = {**form.usual, **dict.fromkeys(form.lengths, length)}
+        yield from _crossed(form, sizes, KEY_REGIMES[: 6 if form.batch else 2])
     if form.buffers:
         yield from (Recipe(form, form.usual, layouts=(layout,)) for layout in layouts)
 
 
 def _values(forms: Sequence[Form]) -> Iterator[Recipe]:
     form = forms[0]
-    for turn, regime in enumerate((PLAIN, *REGIMES)):
+    for turn, regime in enumerate(REGIMES):
         yield Recipe(forms[turn % len(forms)], form.usual, (regime,))
-    free = [
-        i for i, argument in enumerate(form.arguments) if type(argument.domain) in (Real, Example)
-    ]
-    if len(free) > 1:
-        yield from (
-            Recipe(form, form.usual, (regime,), focus=i)
-            for i in free[:_MOST_ALONE]
-            for regime in _ALONE
-        )
+    free = [i for i, each in enumerate(form.arguments) if type(each.domain) in (Real, Example)]
+    alone = [*_ALONE, Regime("outlier", 3e3)]
+    for position in free[:_MOST_ALONE] if len(free) > 1 else ():
+        yield from (Recipe(form, form.usual, (regime,), focus=position) for regime in alone)
+    longer = {**form.usual, **dict.fromkeys(form.lengths[:1], 65)}
+    yield from (Recipe(form, longer, (Regime("around 1", each),)) for each in form.landmarks)
     if dim := next((stress.dims[0] for stress in form.stresses if 1025 in stress.lengths), None):
-        long_rows = {**form.usual, dim: 1025}
-        yield from _crossed(form, long_rows, DENSE_REGIMES, rows=len(KEY_REGIMES))
-        spikes = dict.fromkeys([dim, form.batch or dim], 131)
-        yield Recipe(
-            form,
-            {**form.usual, **spikes},
-            (Regime("spike in turn", 30),),
-            along=dim,
-            revealing=True,
-        )
+        yield from _crossed(form, {**form.usual, dim: 1025}, DENSE_REGIMES, rows=len(KEY_REGIMES))
+        spikes = {**form.usual, **dict.fromkeys([dim, form.batch or dim], 131)}
+        for regime in (Regime("spike in turn", 30), Regime("outlier", 3e3)):
+            yield Recipe(form, spikes, (regime,), along=dim, revealing=True)
 
 
-def _layouts(forms: Sequence[Form], layouts: Sequence[str]) -> Iterator[Recipe]:
-    """Each layout on every array at once, and on each array alone."""
+def _cotangents(form: Form, layouts: Sequence[str]) -> Iterator[Recipe]:
+    """`loss.sum().backward()` hands over one number, broadcast."""
+    spread = "broadcast" if "broadcast" in layouts else "contiguous"
+    each = ("contiguous",) * len(form.arguments) + (spread,) * len(form.outputs)
+    sizes = {**form.usual, **dict.fromkeys(form.lengths[:1], 33)}
+    yield from (Recipe(form, sizes, layouts=each, cotangent=regime) for regime in _TRAINING)
+
+
+def _layouts(forms: Sequence[Form], layouts: Sequence[str], sparing: bool) -> Iterator[Recipe]:
+    """Each layout on every array at once, on each array alone, and beside a dimension of 1."""
     form = forms[0]
-    arrays = len(form.named)
     passed = [i for i, each in enumerate(form.named.values()) if not each.is_held][:_MOST_ALONE]
-    for layout in layouts:
-        if layout != "contiguous":
-            yield from (Recipe(each, each.usual, layouts=(layout,)) for each in forms)
-            for alone in passed:
-                mixed = tuple(layout if i == alone else "contiguous" for i in range(arrays))
-                yield Recipe(form, form.usual, layouts=mixed)
+    for layout in (each for each in layouts if each != "contiguous"):
+        yield from (
+            Recipe(each, each.usual, layouts=(layout,)) for each in forms[: 1 if sparing else None]
+        )
+        for alone in () if sparing else passed:
+            mixed = tuple(layout if i == alone else "contiguous" for i in range(len(form.named)))
+            yield Recipe(form, form.usual, layouts=mixed)
+        if layout in ("transposed", "strided") and not sparing:
+            yield from (
+                Recipe(form, {**form.usual, dim: 1}, layouts=(layout,)) for dim in form.usual
+            )
 
 
 def _shapes(form: Form, sparing: bool) -> Iterator[Recipe]:
@@ -129,8 +193,9 @@ def _shapes(form: Form, sparing: bool) -> Iterator[Recipe]:
         yield from (Recipe(form, form.usual, (each,), revealing=True) for each in KEY_REGIMES[:6])
         return
     yield from _crossed(form, form.usual, REGIMES if form.batch else KEY_REGIMES[:4])
-    yield Recipe(form, dict.fromkeys(form.usual, 4))
-    yield Recipe(form, dict.fromkeys(form.usual, 1))
+    if form.usual:
+        yield Recipe(form, dict.fromkeys(form.usual, 4))
+        yield Recipe(form, dict.fromkeys(form.usual, 1))
     yield from (Recipe(form, {**form.usual, dim: 1}) for dim in form.usual if form.rank > 1)
 
 
@@ -147,8 +212,11 @@ def _brief(form: Form, sparing: bool) -> list[Stress]:
 
 
 def _stressed(form: Form, stress: Stress, length: int, turn: int) -> Iterator[Recipe]:
-    others = form.usual if length < _LONG else dict.fromkeys(form.usual, 2)
+    others = form.usual if length < _LONG else dict.fromkeys(form.usual, stress.beside)
     sizes = {**others, **dict.fromkeys(stress.dims, length)}
+    if not stress.regimes:
+        yield Recipe(form, sizes, (Regime(scale=3),), along=stress.dims[0], revealing=True)
+        return
     regimes = KEY_REGIMES[: stress.regimes]
     if form.batch in stress.dims:
         yield Recipe(form, sizes, regimes, revealing=True)
@@ -163,6 +231,5 @@ def _crossed(form: Form, sizes: Sizes, regimes: Sequence[Regime], rows: int = 0)
     """The regimes in the rows of one case where rows are independent, or else in a case each."""
     if not form.batch:
         return [Recipe(form, sizes, (regime,), revealing=True) for regime in regimes]
-    beside = math.prod(sizes[dim] for dim in form.apart[1:])
-    batch = -(-max(rows, len(regimes)) // beside)
+    batch = -(-max(rows, len(regimes)) // math.prod(sizes[dim] for dim in form.apart[1:]))
     return [Recipe(form, {**sizes, form.batch: batch}, tuple(regimes), revealing=True)]

@@ -4,6 +4,7 @@ Hypothesis's own arrays are mostly one repeated value at the sizes that matter h
 recipes instead.
 """
 
+import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -25,10 +26,13 @@ _COTANGENTS = (
 )
 
 
+@dataclass(frozen=True)
 class _Cotangent(Domain):
+    regime: Regime | None
+
     def make(self, draw: Draw) -> Array:
-        if draw.source == "ordinary":
-            return PLAIN.rows(draw.rng, draw.rows, draw.n)
+        if self.regime or draw.source == "ordinary":
+            return (self.regime or PLAIN).rows(draw.rng, draw.rows, draw.n)
         regime = _COTANGENTS[0 if draw.revealing else draw.variant % len(_COTANGENTS)]
         # Sound kernels multiply a cotangent by a weight before they divide by anything.
         regime = replace(regime, scale=min(regime.scale, draw.precision.max**0.3))
@@ -57,6 +61,14 @@ class Recipe:
     source: Source = "regimes"
     redraw: int = 0
     """Gives other values, and leaves every other choice as it is."""
+    cotangent: Regime | None = None
+
+    @property
+    def elements(self) -> float:
+        """A guide to its cost. What a builder makes is taken to grow with each of its sizes."""
+        form = self.form
+        growth = math.prod(self.sizes[dim] / n for dim, n in form.usual.items()) if form.make else 1
+        return form.elements(self.sizes) * growth
 
     def build(self, cotangents: bool = False) -> Case:
         """Raises `Inapplicable` if a user's builder cannot make arguments of these sizes."""
@@ -64,7 +76,9 @@ class Recipe:
         form = form.make(form, self.sizes, self.seed) if form.make else form
         arguments = list(form.arguments)
         if cotangents:
-            arguments += [replace(each, domain=_Cotangent()) for each in form.cotangents]
+            arguments += [
+                replace(each, domain=_Cotangent(self.cotangent)) for each in form.cotangents
+            ]
         matrices: list[Array] = []
         arrays, layouts = [], {}
         for position, argument in enumerate(arguments):
@@ -86,7 +100,7 @@ class Recipe:
                     matrices,
                 )
                 matrix = argument.domain.make(draw)
-                if layout == "broadcast":
+                if layout == "broadcast" and not self.cotangent:
                     matrix = _repeating(matrix, argument, self.variant)
                 matrices.append(matrix)
                 values = _fold(matrix, shape, axis)

@@ -17,6 +17,9 @@ _LANDMARKS = np.array(
      89, 100, 104, 128, 256, 360, 500, 709.5, 710, 746, 1000, LARGEST]
 )  # fmt: skip
 
+# A step or two of each dtype, to either side.
+_STEPS = [0, 0, *(sign * 2.0**-bits for sign in (1, -1) for bits in (3, 7, 10, 22))]
+
 Pattern = Callable[[Generator, int, int], Array]
 
 
@@ -56,6 +59,11 @@ PATTERNS: dict[str, Pattern] = {
     "step": lambda rng, rows, n: np.sign(n - 1 - 2 * np.arange(n)) * _signs(rng, rows, 1),
     "wide": lambda rng, rows, n: _signs(rng, rows, n) * np.exp(-28 * rng.random((rows, n))),
     "landmarks": lambda rng, rows, n: _signs(rng, rows, n) * rng.choice(_LANDMARKS, (rows, n)),
+    "flags": lambda rng, rows, n: (rng.random((rows, 1)) < 0.6).repeat(n, 1) * 1.0,
+    "around 1": lambda rng, rows, n: _signs(rng, rows, n) * (1 + rng.choice(_STEPS, (rows, n))),
+    "outlier": lambda rng, rows, n: (
+        _spike(_block_edge)(rng, rows, n) + 3e-4 * rng.standard_normal((rows, n))
+    ),
     "spike first": _spike(lambda rng, rows, n: 0),
     "spike last": _spike(lambda rng, rows, n: n - 1),
     "spike on an edge": _spike(_block_edge),

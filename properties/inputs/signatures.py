@@ -6,6 +6,7 @@ from typing import Literal, Protocol
 
 from mathcheck.properties.inputs.forms import (
     EVERY_REGIME,
+    WIDER,
     Argument,
     Axis,
     Dims,
@@ -27,6 +28,7 @@ _ROW_STRESSES = (
     Stress(("length",), (16385, 32769), 2),
     Stress(("length",), (65536, 131075), 1),
     Stress(("length",), (70001,), 5),
+    Stress(("length",), (80, 96, 512, 1024, 1536, 3072, 5120, 8192), 0),
     Stress(("batch",), (1, 2, 8, 33, 64, 129, 257, 1025), EVERY_REGIME),
     Stress(("batch",), (70001,), 5),
 )
@@ -119,6 +121,7 @@ class Rows:
                 {dim: sizes.get(dim, 1) for dim in map(str, elements)}
                 for sizes in _REALISTIC[: 1 + 2 * bool(samples)]
             ),
+            wider=() if self.axes else WIDER,
             flat=not isinstance(axis, int),
         )
 

@@ -123,10 +123,14 @@ def _evidence(f: Trial, of_gradients: bool) -> Mapping[str, tuple[Residual, Pool
 
 
 def _gathered(f: Trial, of_gradients: bool) -> dict[str, tuple[Residual, Pool]]:
-    for scale in _SCALES:
-        first = _residuals(f if scale == 1 else _sibling(f, 0, scale), of_gradients)
+    assert f.case.recipe
+    own = f.case.recipe.regimes[0].scale
+    for scale in _SCALES if own == 1 else [own]:
+        first = _residuals(f if scale == own else _sibling(f, 0, scale), of_gradients)
         if is_well := not any(each.is_ill_conditioned for each in first.values()):
             break
+    if own != 1 and (of_gradients or not is_well):  # Sound gradients are poor where they saturate.
+        return {}
     # A gradient may cancel to nearly nothing at every scale, which is no fault of plain code.
     capped = not (is_well or of_gradients)
     if not is_well:
@@ -191,7 +195,9 @@ def _residuals(
                 )
                 slack = slack * (DERIVATIVE_SLACK if of_gradients else 1)
                 residual = Residual.of(got, exact[name], baselines[name], precision, slack, capped)
-                residuals[label.format(name)] = replace(residual, by_sign=not of_gradients)
+                residuals[label.format(name)] = replace(
+                    residual, by_value=bool(case.form.wider) and not of_gradients
+                )
     return residuals
 
 

@@ -48,6 +48,19 @@ def ignores_hidden_keys(f: Trial, q: Array, k: Array, v: Array, *mask: Array) ->
 
 
 @convention
+def nan_in_a_masked_key(f: Trial, q: Array, k: Array, v: Array, *mask: Array) -> None:
+    """What NaN in the value of a key that no query sees gives."""
+    if not mask:
+        raise Inapplicable
+    first = np.arange(k.shape[-2]) == 0
+    values = np.where(first[:, None], np.ones_like(v), np.nan)
+    remark(
+        f.on(q, k, values, np.broadcast_to(first, mask[0].shape)),
+        "with the visible values 1, NaN in a masked one",
+    )
+
+
+@convention
 def fully_masked_row(f: Trial, q: Array, k: Array, v: Array, *mask: Array) -> None:
     """What a query that sees no key gives."""
     if not mask:

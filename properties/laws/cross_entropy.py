@@ -111,6 +111,16 @@ def every_label_ignored(f: Trial, logits: Array, labels: Array) -> None:
 
 
 @convention
+def nan_in_an_ignored_row(f: Trial, logits: Array, labels: Array) -> None:
+    """What NaN among the logits of an ignored label gives."""
+    if f.options["ignore_index"] is None or labels.size < 2:
+        raise Inapplicable
+    first = np.arange(labels.size).reshape(labels.shape) == 0
+    logits = np.where(f.given.unreduced(first), np.nan, logits)
+    remark(f.on(logits, np.where(first, f.options["ignore_index"], 0)), "NaN in an ignored row")
+
+
+@convention
 def certain_and_wrong(f: Trial, probabilities: Array, targets: Array) -> None:
     """What probability 0 for a target of 1 gives."""
     remark(f.on(np.zeros_like(probabilities), np.ones_like(targets)), "p = 0 with target 1")

@@ -8,7 +8,7 @@ import numpy as np
 from mathcheck.properties.claims import Claim
 from mathcheck.properties.laws.law import Broken, Inapplicable, law
 from mathcheck.properties.laws.trial import Trial
-from mathcheck.properties.precision import Array
+from mathcheck.properties.precision import Array, is_real
 
 _EVERY, _LARGEST = 6, 20_000
 """A right result is made again on poisoned memory for one small input in this many."""
@@ -49,3 +49,11 @@ def ignores_uninitialised_memory(f: Trial, *args: Array) -> Iterator[Claim]:
     except Broken as error:
         raise Inapplicable from error
     yield from (replace(claim, of=f"on memory full of NaN, {claim.of}") for claim in claims)
+
+
+@law(group="values", gate=True)
+def ignores_unused_elements(f: Trial, *args: Array) -> Iterator[Claim]:
+    """NaN in an element that the op does not use, such as a free slot, stays out of the result."""
+    if not any(np.isnan(x.sum()) and np.isnan(x).any() for x in args if is_real(x)):
+        raise Inapplicable
+    return (claim.only(np.isnan(claim.got)) for claim in f.value_claims)

@@ -56,6 +56,9 @@ class Kernel(Protocol):
     @property
     def trains(self) -> bool: ...
 
+    @property
+    def takes_far_arrays(self) -> bool: ...
+
     def call(self, case: Case, junk: float = np.nan, fresh: float | None = None) -> Outcome:
         """`junk` lies around the arrays, and `fresh` is what uninitialised memory holds."""
 

@@ -1,6 +1,5 @@
 """The laws of every op."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -8,14 +7,15 @@ import numpy as np
 
 from mathcheck.properties.claims import Claim, close
 from mathcheck.properties.inputs.domains import Real
-from mathcheck.properties.inputs.regimes import LARGEST
 from mathcheck.properties.laws.accuracy import ACCURACY, GRADIENT_ACCURACY
 from mathcheck.properties.laws.law import Broken, Inapplicable, law
 from mathcheck.properties.laws.memory import (
     ignores_uninitialised_memory,
+    ignores_unused_elements,
     writes_only_inside_its_arrays,
 )
 from mathcheck.properties.laws.trial import Outcome, Trial
+from mathcheck.properties.laws.unusual import UNUSUAL, is_as_accurate_as_its_inputs_allow
 from mathcheck.properties.oracle import exact
 from mathcheck.properties.precision import MARGIN, REALS, Array, Precision, is_real, widen
 
@@ -156,27 +156,6 @@ def gradient_matches_finite_differences(f: Trial, *args: Array) -> Iterator[Clai
         yield close(np.sum(claim.got * direction), slope, within, of=f"slope from the {claim.of}")
 
 
-@law(group="values", every=0, note="overflow")
-def survives_huge_inputs(f: Trial, x: Array, *rest: Array) -> None:
-    """Past 1e4, too, the result is right where the dtype can hold it."""
-    if not isinstance(f.case.form.arguments[0].domain, Real) or not x.any():
-        raise Inapplicable
-
-    def scaled(peak: float) -> Trial:
-        return f.on(x / np.abs(x).max() * peak, *rest)
-
-    top = min(f.dtype.max, f.given.precision.max) / 2
-    peaks = sorted(peak for peak in (1e9, 4 * math.sqrt(top), top) if LARGEST < peak <= top)
-    bad = next((peak for peak in peaks if _overflows(scaled(peak))), None)
-    if bad is None or _overflows(scaled(LARGEST)):
-        return
-    good, shown = LARGEST, scaled(bad).case
-    while bad > 1.05 * good:
-        middle = math.sqrt(good) * math.sqrt(bad)
-        good, bad = (good, middle) if _overflows(scaled(middle)) else (middle, bad)
-    raise Broken(f"overflows from |{f.case.first}| ≈ {bad:.2g}", shown)
-
-
 @law(group="values", note="tail", largest=20000)
 def keeps_relative_accuracy(f: Trial, *args: Array) -> Claim:
     """A result near 0 has as many right digits as any other."""
@@ -189,13 +168,14 @@ def gradient_keeps_relative_accuracy(f: Trial, x: Array) -> Claim:
     return _in_tail(f, f.gradient_claims[0], f.expected_gradients[0].cancelled)
 
 
-EVERY_FUNCTION = (
+_EVERY = (
     runs,
     has_right_shape,
     keeps_precision,
     leaves_inputs_unchanged,
     writes_only_inside_its_arrays,
     ignores_uninitialised_memory,
+    ignores_unused_elements,
     leaves_results_unchanged,
     is_repeatable,
     is_finite,
@@ -209,7 +189,8 @@ EVERY_FUNCTION = (
     *GRADIENT_ACCURACY,
     keeps_dtype,
 )
-EVERY_OP = (*EVERY_FUNCTION, gradient_matches_finite_differences, survives_huge_inputs)
+EVERY_FUNCTION = (*_EVERY, is_as_accurate_as_its_inputs_allow, *UNUSUAL)
+EVERY_OP = (*_EVERY, gradient_matches_finite_differences, *UNUSUAL)
 
 
 def _same_shapes(what: str, got: Sequence[Array], expected: Iterable[Array]) -> None:
@@ -280,15 +261,6 @@ def _slope(f: Trial, name: str, direction: Array) -> tuple[float, float]:
     if not found.error <= rounding:
         raise Inapplicable  # A kink or a pole is within reach of the steps.
     return float(found.df), float(MARGIN * found.error + rounding)
-
-
-def _overflows(f: Trial) -> bool:
-    try:
-        claim = f.value_claims[0]
-    except Broken:
-        return True
-    representable = np.abs(claim.expected) < f.given.precision.max / 4
-    return not claim.holds or bool((representable & ~np.isfinite(claim.got)).any())
 
 
 def _in_tail(f: Trial, claim: Claim, cancelled: Array | float) -> Claim:

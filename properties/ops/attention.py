@@ -78,6 +78,7 @@ OPS = (
             laws.ignores_order_of_keys,
             laws.ignores_hidden_keys,
             laws.fully_masked_row,
+            laws.nan_in_a_masked_key,
         ),
         causes.ATTENTION,
         {"causal": (False, True), "scale": (None, 1.0, 0.3)},

@@ -155,6 +155,7 @@ OPS = (
             *_LAWS,
             shift_invariant,
             laws.every_label_ignored,
+            laws.nan_in_an_ignored_row,
             laws.target_on_lowest_logit,
             keeps_relative_accuracy,
         ),

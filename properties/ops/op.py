@@ -24,6 +24,8 @@ class Op:
     options: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     aliases: tuple[str, ...] = ()
     common_laws: tuple[Law, ...] = EVERY_OP
+    poisons_unused: bool = False
+    """Whether NaN in an element that it does not use must stay out of a kernel's result too."""
     framework: str | None = None
     """The one to try first."""
     held: frozenset[str] = frozenset()
