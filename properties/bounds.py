@@ -164,7 +164,8 @@ class Derived:
             error = size * ((moved[name] - true) / FIRST_ORDER + rounded)
             # A weight's gradient, like a mean loss, sums over all that its own shape lacks.
             summed = max(case.wide[0].size // true.size, self._counted(given).precision.terms)
-            baselines[name] = Baseline(error, summed, operands)
+            longest = max(n for x in case.wide for n in x.shape) if self.has_products else 1
+            baselines[name] = Baseline(error, max(summed, longest), operands)
         return baselines
 
     def _vjp(self, case: Case) -> dict[str, Array]:

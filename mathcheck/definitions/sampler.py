@@ -46,9 +46,6 @@ At a discontinuity only a rare sample lands on the kernel's side, so there no er
 _MOST_WORK, _FEWEST_SAMPLES = 2000, 16
 """On a large input, sampling ends after half a second or this many samples, whichever is later."""
 
-_UNTRACED = 0.1
-"""The work for each operation of a definition: in its exact run, and in the kernel's call."""
-
 _JUMP_SAMPLES = 8
 """In mirrored pairs, with three times a kernel's noise, they cross every jump that it does."""
 
@@ -73,7 +70,7 @@ class Sampler:
         self._exact = exact or self._run(case, FLOAT64)
         if not self._exact:  # The definition says what is valid.
             raise Inapplicable
-        self._work = _UNTRACED * definition.framework.operations
+        self._work = definition.framework.work
         is_half = self._precision.eps > FLOAT32.eps
         self._fine = _WIDE_ROUNDINGS * self._precision.accumulator.eps
         self._delta = self._precision.eps if is_half else self._fine
@@ -87,6 +84,7 @@ class Sampler:
         yield Estimate(self._expected(moved, floor, seen), math.inf, 0, work)
         if self._rounds:
             floor = self._floor()
+            work += self._work
         for count in range(1, max(_REACH) + 1):
             # Mirrored pairs land on both sides of a jump. Elsewhere they only repeat each other.
             seed, sign = (

@@ -27,8 +27,8 @@ _CROWDED = (5, 3, 2, 4, 2, 3, 2, 3)
 """With six dimensions or more, the product of the primes is no longer small."""
 
 _LADDER = (
-    ((1, 2, 16, 33, 64, 65, 129, 257, 1025), EVERY_REGIME),
-    ((3, 4, 8, *MODEL_SIZES, 513), 0),
+    ((1, 33, 65, 129, 257, 1025), EVERY_REGIME),
+    ((2, 4, 8, 16, *MODEL_SIZES, 513), 0),
     ((4097,), 5),
     ((32771,), 0),
     ((70001,), 2),

@@ -1,7 +1,8 @@
 """Where a failure starts: at which length, and at which magnitude."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,6 +21,9 @@ _SHORTEST = 9
 _NOTABLE = 50
 """Beside a length or a mask, a smaller magnitude says only how large the error must be to show."""
 
+_FRESH, _WIDE = 3, 32
+"""A boundary is stated only if so many fresh inputs, of up to so many rows, fail to refute it."""
+
 _DIGITS = 2e-4
 """A magnitude is bisected to this share, so that its three printed digits are right."""
 
@@ -36,6 +40,49 @@ def lengths_from(
             if is_exact and shortest >= max(_SHORTEST, limits.fit(case.form, {dim: 1})[dim] + 1):
                 lengths[dim] = shortest
     return lengths
+
+
+def holds_below_length(
+    case: Case,
+    dim: str,
+    length: int,
+    failing: Sequence[Case],
+    fails: Callable[[Case], bool],
+    limits: Limits,
+) -> bool:
+    """Whether no shorter input fails: none that the search tried, and no fresh one."""
+    if any(each.sizes.get(dim, length) < length for each in failing):
+        return False
+    recipe = next((each.recipe for each in failing if each.recipe), None)
+    shorter = limits.fit(case.form, {dim: length - 1})[dim]
+    if recipe is None or shorter >= length:
+        return True
+    # Wide in the other dimensions, so that a fault which needs a rare value gets its chance.
+    sizes = limits.fit(
+        case.form,
+        {
+            name: min(n, _WIDE if length < _WIDE**2 else 2)
+            for name, n in {**case.sizes, **recipe.sizes}.items()
+            if name in case.sizes
+        }
+        | {dim: shorter},
+    )
+    fresh = (
+        replace(recipe, form=case.form, sizes=sizes, redraw=1 + turn) for turn in range(_FRESH)
+    )
+    return not any(fails(each.build(bool(case.cotangents))) for each in fresh)
+
+
+def holds_short_of(case: Case, threshold: Threshold, fails: Callable[[Case], bool]) -> bool:
+    """Whether fresh values well on the near side of a magnitude pass."""
+    x, rng = case.wide[0], np.random.default_rng(0)
+    ends = sorted((1, threshold.magnitude * (0.5 if threshold.above else 2)))
+    sizes = (
+        np.exp(rng.uniform(math.log(ends[0]), math.log(ends[1]), x.shape))
+        for _ in range(_FRESH * 2)
+    )
+    fresh = (np.where(np.isfinite(x), np.sign(x) * size, x) for size in sizes)
+    return not any(fails(case.with_array(case.first, each)) for each in fresh)
 
 
 def where_it_starts(case: Case, lengths: Sizes, threshold: Threshold | None) -> str | None:

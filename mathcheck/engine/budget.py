@@ -1,5 +1,6 @@
 """How much work is left. It is counted and not timed, so that a seed always gives one report."""
 
+import math
 from dataclasses import dataclass, field
 
 from mathcheck.properties.inputs.cases import Case
@@ -20,16 +21,25 @@ class Budget:
     left: float
     compiles: bool = False
     """Whether the function is compiled for each new shape."""
+    total: float = math.inf
+    """What is left for all the stages together."""
     _shapes: set[object] = field(default_factory=set)
 
     def __bool__(self) -> bool:
         return self.left > 0
 
+    def grant(self, units: float) -> None:
+        """Start a stage."""
+        self.left = min(units, self.total)
+
+    def pay(self, units: float) -> None:
+        self.left, self.total = self.left - units, self.total - units
+
     def spend(self, case: Case, work: float = 0.0) -> None:
         """Pay for one call of the function and its exact answer, and for the oracle's further
         work."""
-        self.left -= price(case) + work
+        self.pay(price(case) + work)
         shape = tuple(values.shape for values in case.args.values())
         if self.compiles and shape not in self._shapes:
-            self.left -= _COMPILING * bool(self._shapes)
+            self.pay(_COMPILING * bool(self._shapes))
             self._shapes.add(shape)

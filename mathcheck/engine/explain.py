@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from mathcheck.engine.inquiry import Inquiry
+from mathcheck.engine.budget import Budget
+from mathcheck.engine.inquiry import Finding, Inquiry
 from mathcheck.engine.search import Search
 from mathcheck.properties.causes.evidence import Cause
 from mathcheck.properties.causes.signs import KEEPS_STATE, was_right_before
@@ -10,9 +11,12 @@ from mathcheck.properties.laws.failure import Failure
 from mathcheck.properties.laws.law import Law
 from mathcheck.properties.laws.memory import ignores_uninitialised_memory
 from mathcheck.properties.laws.trial import Trial
-from mathcheck.properties.laws.universal import is_repeatable
+from mathcheck.properties.laws.universal import gradient_is_finite, is_finite, is_repeatable
 
-_Explained = tuple[Failure, Cause | None]
+_INQUIRIES = 4000
+"""The budget for minimising all the failures of a verdict: a second or two."""
+
+_NOT_FINITE = (is_finite.name, gradient_is_finite.name)
 
 
 def failures(search: Search) -> list[Failure]:
@@ -31,53 +35,70 @@ def failures(search: Search) -> list[Failure]:
         law, first = search.first_lead
         return [_with_cause(first.failures[law], KEEPS_STATE)]
     own = {law.name for law in search.laws if law.is_users}
-    found: list[_Explained] = []
+    budget = Budget(0, search.budget.compiles, total=_INQUIRIES)
+    found: list[Finding] = []
     for lead in sorted(leads, key=lambda lead: lead[0].ordinary):
-        earlier = (each for each in found if bool(each[0].case.layouts) == lead[1])
-        if lead[0].is_users or not any(
-            _accounts_for(*each, lead[0], search.leads[lead]) for each in earlier
-        ):
-            found += filter(None, [Inquiry(search, lead).conclude()])
-    distinct: list[_Explained] = []
-    for each in sorted(found, key=lambda each: _precedence(*each)):
-        others = (other for other in distinct if other[0].law not in own)
-        if each[0].law in own or not any(_repeats(*each, *other) for other in others):
+        (law, takes_layout), trial = lead, search.leads[lead]
+        earlier = (each for each in found if bool(each.failure.case.layouts) == takes_layout)
+        if law.is_users or not any(_accounts_for(each, law, trial) for each in earlier):
+            found += filter(None, [Inquiry(search, lead, budget).conclude()])
+    distinct: list[Finding] = []
+    for each in sorted(found, key=_precedence):
+        others = (other for other in distinct if other.failure.law not in own)
+        if each.failure.law in own or not any(_repeats(each, other) for other in others):
             distinct.append(each)
-    return [_with_cause(*each) for each in distinct]
+    return sorted((_with_cause(each.failure, each.cause) for each in distinct), key=_lightness)
 
 
 def _with_cause(failure: Failure, cause: Cause | None) -> Failure:
     return replace(failure, cause=cause.text, fix=cause.fix) if cause else failure
 
 
-def _accounts_for(failure: Failure, cause: Cause | None, law: Law, trial: Trial) -> bool:
-    """Whether a failure stands for another law's lead too, which then needs no inquiry."""
+def _accounts_for(found: Finding, law: Law, trial: Trial) -> bool:
+    """Whether a finding stands for another law's lead too, which then needs no inquiry."""
+    failure, cause, other = found.failure, found.cause, trial.failures[law]
     if law.ordinary:
-        return failure.group in ("values", law.group)
+        is_apart = (failure.law in _NOT_FINITE or failure.is_faint) and found.rules_out(trial.case)
+        return failure.group in ("values", law.group) and not is_apart
     if law.group == "identities":
-        return failure.group in ("values", "identities")
-    if trial.failures[law].miss is None or law.group != failure.group:
+        return failure.group in ("values", "identities") and not _outweighs(other, found)
+    if other.miss is None or law.group != failure.group:
         return False
     # A gradient within its bound breaks only an identity.
     is_identity = law.group == "gradients" and all(trial.gradient_claims)
     return is_identity or (cause is not None and cause.explains(trial))
 
 
-def _precedence(failure: Failure, cause: Cause | None) -> tuple[bool, ...]:
-    """A failure that says more comes first, and may then stand for the others."""
-    unspecific = cause is None or cause.vague
-    return unspecific, unspecific and failure.group == "gradients", cause is None
+def _precedence(found: Finding) -> tuple[bool, ...]:
+    """A finding that says more may stand for the others."""
+    unspecific = found.cause is None or found.cause.vague
+    return unspecific, unspecific and found.failure.group == "gradients", found.cause is None
 
 
-def _repeats(failure: Failure, cause: Cause | None, earlier: Failure, its: Cause | None) -> bool:
-    """Whether a failure says nothing that an earlier one does not."""
+def _lightness(failure: Failure) -> tuple[bool, ...]:
+    """The most serious comes first: an error that anyone can see, on the input that anyone
+    brings."""
+    return failure.is_faint, bool(failure.case.layouts), failure.group == "state"
+
+
+def _outweighs(failure: Failure, earlier: Finding) -> bool:
+    """A plain error is not put down to a faint one that has no cause to account for both."""
+    is_explained = earlier.cause is not None and not earlier.cause.vague
+    return earlier.failure.is_faint and not failure.is_faint and not is_explained
+
+
+def _repeats(found: Finding, earlier: Finding) -> bool:
+    """Whether a finding says nothing that an earlier one does not."""
+    failure, cause, its = found.failure, found.cause, earlier.cause
     if cause and its and cause.text == its.text:
         return True
-    if bool(failure.case.layouts) != bool(earlier.case.layouts):
+    is_elsewhere = bool(failure.case.layouts) != bool(earlier.failure.case.layouts)
+    if is_elsewhere or earlier.rules_out(failure.case) or _outweighs(failure, earlier):
         return False
-    follows = failure.group == "gradients" and earlier.group == "values"
-    outranked = follows or (its and (failure.group == earlier.group or not its.vague))
+    group = earlier.failure.group
+    follows = failure.group == "gradients" and group == "values"
+    outranked = follows or (its and (failure.group == group or not its.vague))
     if cause and not (cause.vague and outranked):
         return False
     # With no cause of its own, it is put down to any fault that can give wrong results.
-    return earlier.group in ("values", "identities", failure.group)
+    return group in ("values", "identities", failure.group)

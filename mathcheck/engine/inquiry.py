@@ -2,16 +2,27 @@
 
 import math
 from collections import deque
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
-from mathcheck.engine.boundary import lengths_from, magnitude_from, where_it_starts
+import numpy as np
+
+from mathcheck.engine.boundary import (
+    holds_below_length,
+    holds_short_of,
+    lengths_from,
+    magnitude_from,
+    where_it_starts,
+)
 from mathcheck.engine.budget import Budget, price
 from mathcheck.engine.minimise import Minimiser
 from mathcheck.engine.search import Lead, Search
 from mathcheck.properties.causes.diagnosis import diagnose
-from mathcheck.properties.causes.evidence import Cause, Evidence
+from mathcheck.properties.causes.evidence import LONG, Cause, Evidence, Threshold
+from mathcheck.properties.facts import Facts, measured
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.laws.failure import Failure
+from mathcheck.properties.laws.law import Broken, Inapplicable
 from mathcheck.properties.laws.trial import Trial
 
 _NEIGHBOURS = 30
@@ -20,6 +31,9 @@ _NEIGHBOURS = 30
 _CHEAP = 150
 """Bisecting a magnitude and trying wrong formulas take some tens of trials of the smallest case."""
 
+_WELL = 8
+"""One fault can show in two ways, whose boundaries differ by less than this factor."""
+
 _WRITABLE = 50
 """A longer array is worth making plain enough to write down, even if that is less clear."""
 
@@ -27,23 +41,46 @@ _CLEAR_ENOUGH = 2
 """Twice the allowance does not pass on another machine's rounding."""
 
 
+@dataclass(frozen=True)
+class Finding:
+    """A failure, with what it takes to tell another from it."""
+
+    failure: Failure
+    cause: Cause | None = None
+    lengths: Mapping[str, int] = field(default_factory=dict)
+    threshold: Threshold | None = None
+
+    def rules_out(self, case: Case) -> bool:
+        """Whether a case lies well on the side of its boundary on which it does not show."""
+        x = np.abs(case.wide[0])
+        if (
+            self.threshold
+            and self.threshold.above
+            and x.max(initial=0) < self.threshold.magnitude / _WELL
+        ):
+            return True
+        return any(case.sizes.get(dim, n) < n / _WELL for dim, n in self.lengths.items())
+
+
 class Inquiry:
     """Keeps each failure that it saw, since a function that varies may not repeat it."""
 
-    def __init__(self, search: Search, lead: Lead) -> None:
+    def __init__(self, search: Search, lead: Lead, budget: Budget) -> None:
         self._search, self._law, self._shown = search, (law := lead[0]), [search.leads[lead]]
         self._failing = search.failing[lead]
         earlier = search.laws[: search.laws.index(law)]
         self._laws = [each for each in earlier if each.gate and each.group in ("values", law.group)]
         self._laws.append(law)
         self._neighbours: deque[Trial] = deque(maxlen=_NEIGHBOURS)
-        self._budget = Budget(0, search.budget.compiles)
+        self._budget = budget
 
-    def conclude(self) -> tuple[Failure, Cause | None] | None:
+    def conclude(self) -> Finding | None:
         """The failure and its cause, unless it was only a hasty trial's."""
         law, kernel, start = self._law, self._search.kernel, self._shown[0]
         if law.ordinary or start.failures[law].case.args is not start.case.args:
-            return start.failures[law], None
+            return Finding(
+                replace(start.failures[law], facts=self._facts() if law.ordinary else None)
+            )
         minimiser = Minimiser(
             start.failures[law].case, self._fails_clearly, kernel.limits, self._budget
         )
@@ -55,27 +92,64 @@ class Inquiry:
         case, op = smallest.failures[law].case, kernel.target.op
         lengths = lengths_from(case, self._fails, kernel.limits, self._budget)
         is_cheap = price(case) + smallest.work < _CHEAP
-        threshold = (
-            None
-            if not is_cheap
-            else magnitude_from(case, lambda each: kernel.limits.admits(each) and self._fails(each))
-        )
+        threshold = None if not is_cheap else magnitude_from(case, self._fails_within_limits)
+        neighbours = list(self._neighbours)
+        if threshold and not holds_short_of(case, threshold, self._fails_within_limits):
+            threshold = None
+        failing = [each.case for each in (start, *self._failing)]
+        starts = {
+            dim: length
+            for dim, length in lengths.items()
+            if holds_below_length(
+                case, dim, length, failing, self._fails_within_limits, kernel.limits
+            )
+        }
         evidence = Evidence(
             law=law,
             smallest=smallest,
             failing=self._failing,
             passing=self._search.passing,
-            neighbours=list(self._neighbours),
+            neighbours=neighbours,
             fails=self._fails,
-            lengths=lengths,
+            lengths=starts,
             threshold=threshold,
             axes=op.signature.axes,
             options=op.options,
         )
-        boundary = None if law.group == "state" else where_it_starts(case, lengths, threshold)
-        return replace(smallest.failures[law], boundary=boundary), diagnose(
-            evidence, op.causes, is_cheap
-        )
+        boundary = None if law.group == "state" else where_it_starts(case, starts, threshold)
+        failure = replace(smallest.failures[law], boundary=boundary, facts=self._facts())
+        return Finding(failure, diagnose(evidence, op.causes, is_cheap), starts, threshold)
+
+    def _facts(self) -> Facts | None:
+        """From the plainest failing input that is large enough to show a pattern."""
+
+        def suitability(trial: Trial) -> tuple[bool, bool, int]:
+            recipe = trial.case.recipe
+            is_ordinary = recipe is not None and recipe.source == "ordinary"
+            return (
+                is_ordinary,
+                recipe is not None and len(recipe.regimes) == 1,
+                min(trial.case.size, LONG),
+            )
+
+        trial = max([self._shown[0], *self._failing], key=suitability)
+        try:
+            claims = trial.gradient_claims if self._law.group == "gradients" else trial.value_claims
+        except (Broken, Inapplicable):
+            return None
+        eps = trial.given.precision.eps
+        if self._law.ordinary:  # Each element is within its bound, so show those past one eps.
+            claims = [
+                replace(each, allowed=eps * (np.abs(each.expected) + np.nanstd(each.expected) / 4))
+                for each in claims
+            ]
+        worst = max(claims, key=lambda each: np.mean(each.shares > 1) if each.got.size else 0)
+        if worst.holds or worst.got.size == 1:
+            return None
+        return measured(worst, eps, dict(zip(trial.case.form.inputs, trial.args, strict=True)))
+
+    def _fails_within_limits(self, case: Case) -> bool:
+        return self._search.kernel.limits.admits(case) and self._fails(case)
 
     def _is_confirmed(self, trial: Trial) -> bool:
         return (

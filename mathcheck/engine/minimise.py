@@ -39,7 +39,7 @@ class Minimiser:
         self.case, self._fails, self._limits, self._budget = case, fails, limits, budget
         self._forms: Sequence[Form] = ()
         self._tried: set[int] = set()
-        budget.left = _STAGE
+        budget.grant(_STAGE)
 
     def run(self, forms: Sequence[Form]) -> Case:
         self._forms = forms
@@ -47,7 +47,7 @@ class Minimiser:
         if self.case.recipe and self.case.recipe.form.make:
             self._build_smaller(self.case.recipe)
         for stage in (self._cut, self._plain_values) * 2:
-            self._budget.left = _STAGE
+            self._budget.grant(_STAGE)
             stage()
         return self.case
 
@@ -89,7 +89,7 @@ class Minimiser:
         arrays = ((each.shape, each.tobytes()) for each in case.arrays.values())
         content = hash((case.form, *case.layouts.items(), *arrays))
         if content in self._tried:
-            self._budget.left -= case.size / _HASHED
+            self._budget.pay(case.size / _HASHED)
             return False
         self._tried.add(content)
         if self._fails(case):
@@ -110,7 +110,7 @@ class Minimiser:
                     )
                     if _total(case) < _total(self.case) and self._try(case):
                         return True
-                self._budget.left -= 1
+                self._budget.pay(1)
             return False
 
         sizes = dict(recipe.sizes)

@@ -12,8 +12,8 @@ from mathcheck.properties.inputs.probes import probes
 from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.laws.law import Inapplicable
 
-_DRAWS = 16
-"""For each unit of effort. Hypothesis takes a millisecond for each."""
+_DRAWS = 12
+"""For each unit of effort. Hypothesis takes longer over each than judging it does."""
 
 _PROBE_ROUNDS = 2
 """The probes find little after that, so any further effort goes to Hypothesis."""

@@ -13,6 +13,7 @@ from typing import Any
 
 from mathcheck import frameworks
 from mathcheck.engine.literals import Source, array_source, literal_source
+from mathcheck.engine.parameters import AXIS_NAMES
 from mathcheck.engine.target import Settings, Target
 from mathcheck.marks import Mark, unmarked
 from mathcheck.properties import trees
@@ -88,7 +89,9 @@ def _replayed(script: "_Script", case: Case, target: Target, keywords: dict[str,
         keywords["parameters"] = repr(held)
     if target.dtype != first_dtype(case.args[name] for name in form.inputs):
         keywords["dtype"] = repr(target.dtype)
-    keywords |= _literals({"axis": form.axis})
+    # An axis that was only guessed may be another once the fault is mended.
+    is_passed = form.keywords.keys() & AXIS_NAMES
+    keywords |= _literals({"axis": form.axis if is_passed else target.axis})
     if _is_described(inputs):
         keywords |= _literals({"inputs": inputs})
         return [names[each.name] for each in form.arguments if not each.is_held]

@@ -133,14 +133,12 @@ def _broken(trial: Trial) -> list[Law]:
 def _keep(trial: Trial, evidence: list[Trial], most_short: int) -> None:
     """Keep the first short trials as evidence, and each that is twice as long in some dimension."""
     case = trial.case
+    if len(evidence) < most_short and case.size < LONG:
+        evidence.append(trial)
+        return
     is_longer = any(
-        size >= 2 * max((each.case.sizes.get(dim, 1) for each in evidence), default=1) - 1 > 1
+        size > 2 and all(size >= 2 * each.case.sizes.get(dim, 1) - 1 for each in reversed(evidence))
         for dim, size in case.sizes.items()
     )
-    is_short = len(evidence) < most_short and case.size < LONG
-    if (
-        is_short
-        or (not evidence and case.size < _LARGEST_KEPT)
-        or (is_longer and case.size < _LARGEST_KEPT)
-    ):
+    if case.size < _LARGEST_KEPT and (is_longer or not evidence):
         evidence.append(trial)

@@ -67,8 +67,8 @@ def _sample(trial: Trial) -> Sample:
         blank += int(np.count_nonzero(claim.allowed > size + _UNDERFLOWS * trial.underflow))
         # An error is counted at the largest term: where terms cancel, none is small beside the
         # result.
-        unit = precision.spacing(np.maximum(size, expected.cancelled))
-        errors = np.abs(claim.got - claim.expected) / np.maximum(unit, precision.underflow)
+        least = np.maximum(expected.cancelled, precision.underflow / precision.eps)
+        errors = np.abs(claim.got - claim.expected) / precision.spacing(np.maximum(size, least))
         judged = errors if trial.is_ordinary else np.where(np.isfinite(claim.allowed), errors, 0)
         ulp = max(ulp, float(np.fmax.reduce(judged, axis=None, initial=0)))
     gradients = trial.gradient_claims if gradient_is_finite in trial.applied else []

@@ -28,7 +28,7 @@ def poisoned(oracle: Oracle, case: Case, budget: Budget) -> Case | None:
     for name in reals if truth and budget else ():
         own = Budget(_SEARCH)
         found = _in_one(oracle, found, name, truth, own)
-        budget.left -= _SEARCH - own.left
+        budget.pay(_SEARCH - own.left)
     return None if found is case else found
 
 

@@ -74,8 +74,8 @@ class Framework:
     layouts: Sequence[str] = tuple(LAYOUTS)
     """The memory layouts that its arrays can have."""
     can_mutate = True
-    operations = 0
-    """How many the last definition that it ran took, if it can tell."""
+    work = 0.0
+    """What the last run of a definition cost, if it can tell."""
 
     def __init__(self, device: str = "cpu") -> None:
         if device != "cpu":

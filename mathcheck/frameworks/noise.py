@@ -98,11 +98,11 @@ class Noise:
         draws = table[start : start + min(size, _DRAWS)]
         return (draws if size <= _DRAWS else np.resize(draws, size)).reshape(shape)
 
-    def rounds(self, name: str, constants: Sequence[Any] = ()) -> bool:
+    def rounds(self, name: str, constants: Sequence[Any] = (), is_on_reals: bool = True) -> bool:
         """Record an operation, and say whether it has a rounding error."""
         trace = self.trace
         trace.operations += 1
-        trace.jumps |= name not in operations.KNOWN or name in operations.JUMPING
+        trace.jumps |= is_on_reals and (name not in operations.KNOWN or name in operations.JUMPING)
         trace.constants.update(each for each in constants if type(each) in (int, float))
         return name not in operations.EXACT and name not in operations.JUMPING
 

@@ -89,7 +89,8 @@ class TracedArray(np.ndarray[Any, Any]):
 def _disturbed(
     noise: Noise, name: str, function: Callable[..., Any], args: Any, keywords: Any, is_narrow: bool
 ) -> Any:
-    rounds, in_place = noise.rounds(name, args), keywords.get("out") is not None
+    is_on_reals = any(isinstance(each, np.ndarray) and is_real(each) for each in args)
+    rounds, in_place = noise.rounds(name, args, is_on_reals), keywords.get("out") is not None
     if isinstance(args[0] if args else None, np.ndarray) and name.startswith("arg"):
         is_stable = keywords.get("kind") == "stable" and not is_real(args[0])
         if name in operations.RANKING and noise.tie and not is_stable:

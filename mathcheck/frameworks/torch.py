@@ -168,7 +168,7 @@ class Torch(Framework):
             Widening(working, [getattr(torch, name) for name in how.plumbing], stored) as widening,
         ):
             yield arrays
-        self.operations = widening.operations
+        self.work = widening.trace.work
 
     def was_traced(self, result: Any) -> bool:
         return isinstance(result, torch.Tensor)

@@ -10,7 +10,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from mathcheck.frameworks import operations
-from mathcheck.frameworks.noise import Noise, Width
+from mathcheck.frameworks.noise import Noise, Trace, Width
 
 _CASTS = {
     torch.Tensor.half: torch.float16,
@@ -30,14 +30,13 @@ class Widening(TorchFunctionMode):  # type: ignore[misc]
     def __init__(self, working: Any, plumbing: Collection[Any], stored: Any) -> None:
         super().__init__()
         self._working, self._plumbing, self._stored = working, set(plumbing) - {working}, stored
-        self.operations = 0
+        self.trace = Trace()
         self._copies: dict[int, tuple[Any, Any]] = {}
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if func.__class__.__name__ == "method-wrapper":  # An attribute, such as `shape` or `T`.
             return func(*args, **kwargs)
-        self.operations += 1
         if _CASTS.get(func) in self._plumbing:
             func, args = torch.Tensor.to, (args[0], self._working)
         elif func is torch.Tensor.view and isinstance(args[-1], torch.dtype):
@@ -46,7 +45,11 @@ class Widening(TorchFunctionMode):  # type: ignore[misc]
             # Its default is the eps of the dtype that it computes in.
             opmath = torch.promote_types(self._stored, torch.float32)
             kwargs = {**kwargs, "eps": torch.finfo(opmath).eps}
-        return func(*self._wide(args), **{key: self._wide(each) for key, each in kwargs.items()})
+        result = func(*self._wide(args), **{key: self._wide(each) for key, each in kwargs.items()})
+        self.trace.operations += 1
+        if isinstance(result, torch.Tensor) and result._base is None:
+            self.trace.made(result.numel())
+        return result
 
     def _wide(self, value: Any) -> Any:
         if isinstance(value, torch.Tensor):
@@ -110,7 +113,7 @@ class Noisy(TorchDispatchMode):  # type: ignore[misc]
         noise, (name, is_pointwise, dim_at) = self._noise, _described(func)
         if name == "to_copy" and _is_wide(args[0]) and kwargs.get("dtype") not in (None, *_WIDE):
             name = "quantise"
-        rounds = noise.rounds(name, args)
+        rounds = noise.rounds(name, args, any(map(_is_wide, args)))
         if is_narrow and is_pointwise:
             args = [noise.constant(each) if type(each) is float else each for each in args]
         if name in operations.RANKING and noise.tie and "backward" not in func.__name__:

@@ -66,6 +66,7 @@ def _failure(failure: Failure) -> dict[str, Any]:
     )
     return {name: getattr(failure, name) for name in fields} | {
         "worst": asdict(failure.miss) if failure.miss else None,
+        "facts": asdict(failure.facts) if failure.facts else None,
         "inputs": [_input(failure.case, name) for name in failure.case.shown],
     }
 

@@ -110,6 +110,9 @@ def facts(failure: Failure) -> Iterator[tuple[str, str]]:
     lines = {
         "found": failure.detail,
         "boundary": failure.boundary,
+        "measured": failure.facts and f"before minimising, wrong in {failure.facts.size}",
+        "kind": failure.facts and failure.facts.kind,
+        "where": failure.facts and failure.facts.place,
         "cause": failure.cause,
         "fix": failure.fix,
     }

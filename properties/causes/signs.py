@@ -8,6 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from mathcheck.properties.causes.evidence import Cause, Evidence
+from mathcheck.properties.inputs.recipes import Recipe
+from mathcheck.properties.inputs.regimes import KEY_REGIMES
 from mathcheck.properties.laws import memory, universal
 from mathcheck.properties.laws.law import Broken, Inapplicable
 from mathcheck.properties.laws.trial import Trial
@@ -21,6 +23,8 @@ KEEPS_STATE = Cause(
     "It keeps state, or has broken its device: from this call on, it fails inputs that it passed.",
     "Initialise every buffer and running value inside the call, and keep within their bounds.",
 )
+
+_LARGER = (1.013, 1.07, 1.19, 1.37, 1.61, 1.93)
 
 
 def side_effect(evidence: Evidence) -> Iterator[Cause]:
@@ -124,14 +128,24 @@ def lost_axis(evidence: Evidence) -> Iterator[Cause]:
 def narrow_accumulator(evidence: Evidence) -> Iterator[Cause]:
     """Wrong on many terms of a half dtype, and right on the same terms in float32."""
     case, precision = evidence.smallest.case, evidence.smallest.dtype
-    many = max(evidence.lengths.values(), default=0) >= 1 / precision.eps
-    if many and precision.accumulator != precision:
+    if precision.accumulator != precision and _longest_sum(evidence) >= 1 / precision.eps:
         wide = {name: x.astype(np.float32) for name, x in case.arrays.items() if is_real(x)}
         if not evidence.fails(replace(case.with_arrays(wide), layouts={})):
             yield Cause(
                 f"It keeps a long sum, or a count, in {precision.name}: in float32 it is right.",
                 "Accumulate in float32, and round once at the end.",
             )
+
+
+def _longest_sum(evidence: Evidence) -> int:
+    trial = evidence.smallest
+    case = trial.with_cotangents if evidence.of_gradient else trial.case.without_cotangents()
+    exact = trial.true_gradients if evidence.of_gradient else trial.truth
+    try:
+        baselines = trial.kernel.oracle.baselines(case, exact, jumps=False)
+    except (Inapplicable, ValueError):
+        return 1
+    return max((each.terms for each in baselines.values()), default=1)
 
 
 def kept_axis(evidence: Evidence) -> Iterator[Cause]:
@@ -190,6 +204,13 @@ def out_of_range(evidence: Evidence) -> Iterator[Cause]:
     threshold, precision = evidence.threshold, evidence.smallest.dtype
     if not (threshold and threshold.above and threshold.magnitude > 4):
         return
+    # Once a value overflows, it does at every larger size. A cancellation comes and goes.
+    x = evidence.smallest.args[0]
+    larger = (
+        x * factor for factor in _LARGER if np.abs(x * factor)[np.isfinite(x)].max() < precision.max
+    )
+    if not all(map(evidence.fails_with, larger)):
+        return
     where = " of the backward pass" if evidence.of_gradient else ""
     if evidence.law in (universal.is_finite, universal.gradient_is_finite):
         yield Cause(
@@ -208,11 +229,21 @@ def out_of_range(evidence: Evidence) -> Iterator[Cause]:
 
 def past_a_block(evidence: Evidence) -> Iterator[Cause]:
     for dim, length in evidence.lengths.items():
-        if length > 8 and math.log2(length - 1).is_integer():
+        if length > 8 and math.log2(length - 1).is_integer() and _fails_afresh(evidence, dim):
             yield Cause(
                 f"It first fails at {at_length(dim, length)}, one past a power of two.",
                 "Check the last, partial block, and what each block carries over to the next.",
             )
+
+
+def _fails_afresh(evidence: Evidence, dim: str) -> bool:
+    """Whether other values fail at that very length too."""
+    case = evidence.smallest.case
+    sizes = {**case.sizes, dim: evidence.lengths[dim]}
+    fresh = (
+        Recipe(case.form, sizes, (each,), revealing=True, redraw=1) for each in KEY_REGIMES[:6]
+    )
+    return any(evidence.fails(each.build(bool(case.cotangents))) for each in fresh)
 
 
 def higher_rank(evidence: Evidence) -> Iterator[Cause]:

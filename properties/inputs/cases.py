@@ -102,17 +102,17 @@ class Case:
 
     def with_arrays(self, new: Mapping[str, Array]) -> Self:
         """The case with some arrays replaced as they are."""
-        return replace(
-            self,
-            args={name: new.get(name, old) for name, old in self.args.items()},
-            cotangents={name: new.get(name, old) for name, old in self.cotangents.items()},
-        )
+        args = {name: new.get(name, old) for name, old in self.args.items()}
+        cotangents = {name: new.get(name, old) for name, old in self.cotangents.items()}
+        return type(self)(self.form, args, cotangents, self.layouts, self.unusual, self.recipe)
 
     def with_inputs(self, new: Sequence[ArrayLike]) -> Self:
         """A plain case of other inputs, with buffers that fit them and cotangents of ones."""
         pairs = zip(self.form.inputs, new, strict=True)
         inputs = {name: np.asarray(x).astype(self.args[name].dtype, order="C") for name, x in pairs}
-        case = replace(self.with_arrays(inputs), layouts={}, recipe=None)
+        case = type(self)(self.form, {**self.args, **inputs}, self.cotangents, {}, self.unusual)
+        if not (self.form.buffers or self.cotangents):
+            return case
         return case.with_arrays(
             {
                 name: case._mended(name, np.ones(shape_of(self.form.named[name].dims, case.sizes)))

@@ -314,7 +314,10 @@ class Flags(Domain):
 
     def make(self, draw: Draw) -> Array:
         masks = list(MASKS.values())
-        return ~masks[draw.variant % len(masks)](draw.rng, draw.rows, draw.n)
+        flags = ~masks[draw.variant % len(masks)](draw.rng, draw.rows, draw.n)
+        if draw.source == "regimes" and draw.variant % 5 == 4:  # As padding leaves a row.
+            flags[-1] = False
+        return flags
 
 
 def _without_dust(probabilities: Array, precision: Precision) -> Array:

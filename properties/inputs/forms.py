@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -42,6 +42,7 @@ class Times(str):
     """A multiple of a dimension, such as `4*g`."""
 
 
+@lru_cache(1024, typed=True)
 def factored(dim: str | int) -> tuple[int, str | None]:
     """The factor of a dimension, and its name if it has one."""
     if isinstance(dim, Times):

@@ -98,6 +98,8 @@ class Limits:
 
     def fit(self, form: Form, sizes: Sizes) -> dict[str, int]:
         """The nearest sizes that the function takes."""
+        if not (self.max_length or self.multiple_of or self.lengths):
+            return dict(sizes)
         fitted = {dim: self._fit(form, dim, size) for dim, size in sizes.items()}
         if (
             form.flat
@@ -113,7 +115,9 @@ class Limits:
         def work(sizes: Sizes) -> float:
             return max(form.elements(sizes), math.prod(sizes.values()) / 16)
 
-        fitted, most = self.fit(form, sizes), max(work(sizes), _MOST_WORK)
+        if (fitted := self.fit(form, sizes)) == sizes:
+            return fitted
+        most = max(work(sizes), _MOST_WORK)
         while work(fitted) > most:
             halved = [
                 self.fit(form, {**fitted, dim: max(1, fitted[dim] // 2)})

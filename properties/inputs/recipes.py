@@ -104,7 +104,8 @@ class Recipe:
                     matrix = _repeating(matrix, argument, self.variant)
                 matrices.append(matrix)
                 values = _fold(matrix, shape, axis)
-            arrays.append(np.broadcast_to(values, shape).astype(dtype_of(dtype), order="C"))
+            arrays.append(np.empty(shape, dtype_of(dtype)))
+            arrays[-1][...] = values
             if layout != "contiguous":
                 layouts[argument.name] = layout
         return replace(Case.of(form, arrays), layouts=layouts, recipe=self)

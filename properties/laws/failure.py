@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from mathcheck.properties.claims import Miss
+from mathcheck.properties.facts import Facts
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.precision import Array
 
@@ -30,6 +31,7 @@ class Failure:
     boundary: str | None = None
     cause: str | None = None
     fix: str | None = None
+    facts: Facts | None = field(default=None, repr=False)
     reproducer: str = field(default="", repr=False)
 
     @property
@@ -49,8 +51,10 @@ class Failure:
     @property
     def clarity(self) -> float:
         """How well it shows the fault: far outside the bound, and best of all plain to the eye."""
-        if self.share < _CLEARLY:
-            return self.share
+        return self.share if self.share < _CLEARLY else _CLEARLY + (not self.is_faint)
+
+    @property
+    def is_faint(self) -> bool:
+        """Whether the error is too small to see beside 1, as one far out in a tail is."""
         miss = self.miss
-        faint = miss and abs(miss.got - miss.expected) < _VISIBLE * max(1, abs(miss.expected))
-        return _CLEARLY + (not faint)
+        return bool(miss and abs(miss.got - miss.expected) < _VISIBLE * max(1, abs(miss.expected)))

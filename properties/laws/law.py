@@ -68,18 +68,13 @@ class Law:
 
     def apply(self, f: Any, case: Case, args: Sequence[Any]) -> Failure | None:
         try:
-            with recording() as made:
-                verdict = self.check(f, *args)
-                is_several = isinstance(verdict, Iterator | list | tuple)
-                claims = list(verdict) if is_several else [verdict]
+            claims = self._vetted(f, args) if self.is_users else self._claims(f, args)
         except AssertionError as error:
             shown = isinstance(error, Broken) and error.case
             return self.failure(shown or case, str(error).strip() or "an assertion failed")
         except Exception as error:
             error.add_note(f"It was raised in the law {self.name}.")
             raise
-        if self.is_users:
-            self._vet(claims, made)
         for claim in claims:
             if isinstance(claim, Claim):
                 if not claim.holds:
@@ -89,7 +84,15 @@ class Law:
                 return self.failure(case, "the law returned False")
         return None
 
-    def _vet(self, returned: list[Any], made: list[Claim]) -> None:
+    def _claims(self, f: Any, args: Sequence[Any]) -> list[Any]:
+        verdict = self.check(f, *args)
+        if verdict is None or isinstance(verdict, Claim):
+            return [verdict]
+        return list(verdict) if isinstance(verdict, Iterator | list | tuple) else [verdict]
+
+    def _vetted(self, f: Any, args: Sequence[Any]) -> list[Any]:
+        with recording() as made:
+            returned = self._claims(f, args)
         for each in returned:
             is_truth = (
                 isinstance(each, bool | np.bool_ | np.ndarray) and np.asarray(each).dtype == bool
@@ -109,6 +112,7 @@ class Law:
         )
         if not any(judged):
             raise Inapplicable
+        return returned
 
     def failure(self, case: Case, *found: Any) -> Failure:
         shown = case if self.group == "gradients" else case.without_cotangents()

@@ -1,6 +1,7 @@
 """Laws on input that users do not bring. Breaking one is a note, unless the check is strict."""
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from mathcheck.properties.claims import Claim
 from mathcheck.properties.inputs.domains import Real
 from mathcheck.properties.inputs.layouts import can_lie_far
 from mathcheck.properties.inputs.regimes import LARGEST
-from mathcheck.properties.laws.law import Broken, Inapplicable, law
+from mathcheck.properties.laws.law import Broken, Inapplicable, convention, law
 from mathcheck.properties.laws.trial import Trial
 from mathcheck.properties.oracle import exact
 from mathcheck.properties.precision import FIRST_ORDER, MARGIN, Array, Precision, is_real, widen
@@ -41,6 +42,27 @@ def survives_huge_inputs(f: Trial, x: Array, *rest: Array) -> None:
         middle = math.sqrt(good) * math.sqrt(bad)
         good, bad = (good, middle) if _is_wrong(scaled(middle)) else (middle, bad)
     raise Broken(f"overflows from |{f.case.first}| ≈ {bad:.2g}", shown)
+
+
+@convention
+def survives_infinities(f: Trial, x: Array, *rest: Array) -> None:
+    """An infinite element gives the result that the op has for it, if it has one."""
+    domain = f.case.form.arguments[0].domain
+    if not (isinstance(domain, Real) and domain.holds_anything and x.size):
+        raise Inapplicable
+    for value in (np.inf, -np.inf):
+        spoilt = (
+            f
+            if np.isinf(x).any()
+            else f.on(np.where(np.arange(x.size).reshape(x.shape), x, value), *rest)
+        )
+        with suppress(Inapplicable, ValueError):
+            true = next(iter(spoilt.truth.values()))
+            if (np.isnan(spoilt.called().results[0]) & ~np.isnan(true)).any():
+                raise Broken(
+                    f"gives NaN for {value} in {f.case.first}, where there is an answer",
+                    spoilt.case,
+                )
 
 
 @law(group="values", every=0, note="overflow")
@@ -101,7 +123,7 @@ def is_as_accurate_as_its_inputs_allow(f: Trial, *args: Array) -> Claim:
     return replace(claim, allowed=np.where(claim.judged, allowed, np.inf))
 
 
-UNUSUAL = (survives_huge_inputs, survives_huge_offsets, passes_nan_on)
+UNUSUAL = (survives_huge_inputs, survives_infinities, survives_huge_offsets, passes_nan_on)
 
 
 def _is_wrong(f: Trial) -> bool:

@@ -13,5 +13,14 @@ def assert_judged_as_labelled(case):
         state.forget()  # A reproducer is pasted into a new process.
         with pytest.raises(AssertionError, match=failure.law):
             exec(failure.reproducer, {})
-    causes = [failure.cause for failure in report.failures if failure.cause]
-    assert case.is_explained_by(report) if case.cause else not causes, f"Reported: {causes}"
+        if case.twin:
+            _run_on_twin(failure.reproducer, case)
+    assert not case.wrong_causes(report)
+
+
+def _run_on_twin(reproducer, case):
+    """Once the fault is mended, its reproducer passes."""
+    mended = reproducer.replace(f":{case.fn.__name__}'", f":{case.twin.__name__}'")
+    assert mended != reproducer
+    if "mathcheck.replay" in mended:  # The other kind is the twin's own verdict.
+        exec(mended, {})

@@ -24,26 +24,38 @@ class Case:
     options: dict = field(default_factory=dict)
     grad: Callable | None = None
     blind: bool = False
-    cause: str | None = None
-    """A phrase of the reported cause, which is true of the code. None if no cause is reported."""
+    cause: str | tuple[str, ...] = ()
+    """Phrases that are true of the fault. A reported cause must hold one, and may be missing."""
+    gradients: bool = False
+    """Whether to compare them with a definition's."""
+    inputs: list | Callable | None = None
+    """If the definition does not say what it takes."""
+    twin: Callable | None = None
+    """The same function with the fault mended."""
 
     def __str__(self):
         return self.fn.__name__
 
-    def check(self, seed=0):
+    def check(self, seed=0, **settings):
         state.forget()
+        settings |= {"seed": seed}
         if callable(self.op):
+            inputs = self.inputs or self.op.inputs
             return mathcheck.compare(
-                self.fn, self.op, self.op.inputs, self.dtype, gradients=False, seed=seed
+                self.fn, self.op, inputs, self.dtype, gradients=self.gradients, **settings
             )
         return mathcheck.check(
-            self.fn, self.op, self.dtype, self.axis, self.options, self.grad, seed=seed
+            self.fn, self.op, self.dtype, self.axis, self.options, self.grad, **settings
         )
 
-    def is_explained_by(self, report):
-        """Whether the labelled cause is reported, and no other."""
+    def wrong_causes(self, report):
+        phrases = (self.cause,) if isinstance(self.cause, str) else self.cause
         causes = [failure.cause for failure in report.failures if failure.cause]
-        return bool(self.cause and causes) and all(self.cause in cause for cause in causes)
+        return [cause for cause in causes if not any(phrase in cause for phrase in phrases)]
+
+    def is_explained_by(self, report):
+        """Whether a right cause is reported, and no wrong one."""
+        return any(each.cause for each in report.failures) and not self.wrong_causes(report)
 
 
 def _label(faulty, *args, **keywords):
@@ -57,11 +69,13 @@ def _label(faulty, *args, **keywords):
 faulty, sound = partial(_label, True), partial(_label, False)
 
 
-def takes(*inputs):
-    """Give a definition the shapes of its arguments, for the kernels that are compared with it."""
+def takes(*inputs, **sizes):
+    """Give a definition the shapes of its arguments, and realistic sizes for other ways of
+    testing."""
 
     def record(definition):
         definition.inputs = inputs
+        definition.sizes = sizes
         return definition
 
     return record

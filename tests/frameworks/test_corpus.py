@@ -5,6 +5,8 @@ from corpus.expectations import assert_judged_as_labelled
 from corpus.labels import cases
 
 
-@pytest.mark.parametrize("case", cases("torch_ops", "torch_fused", "jax_ops"), ids=str)
+@pytest.mark.parametrize(
+    "case", cases("torch_ops", "torch_fused", "jax_ops", "low_precision", "reported"), ids=str
+)
 def test_case_is_judged_as_labelled(case):
     assert_judged_as_labelled(case)

@@ -1,0 +1,140 @@
+"""Errors that the bound must see, and rounding that it must allow."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from expecting import fails, passes
+
+import mathcheck
+
+
+def compare(fn, definition, inputs, dtype="float32", gradients=False, **limits):
+    return mathcheck.compare(
+        fn, definition, inputs, dtype, "torch", gradients, limits=mathcheck.Limits(**limits)
+    )
+
+
+def rejected(*args, **options):
+    try:
+        mathcheck.assert_matches(*args, **options)
+    except AssertionError:
+        return True
+    return False
+
+
+@fails
+def test_silu_one_percent_high_in_bfloat16():
+    return mathcheck.check(
+        lambda x: (F.silu(x.float()) * 1.01).to(x.dtype), "silu", "bfloat16", framework="torch"
+    )
+
+
+def rotary(x, positions, store=lambda frequencies: frequencies):
+    wide = torch.promote_types(x.dtype, torch.float32)
+    angle = positions[:, None] * store(10000.0 ** (-torch.arange(8, dtype=wide) / 8)).to(wide)
+    a, b = x.chunk(2, -1)
+    return torch.cat([a * angle.cos() - b * angle.sin(), b * angle.cos() + a * angle.sin()], -1).to(
+        x.dtype
+    )
+
+
+@passes
+def test_rotary_angles_in_float32():
+    return compare(rotary, rotary, ["t 16", "t: labels 4096"], "bfloat16")
+
+
+@fails
+def test_rotary_frequencies_in_bfloat16():
+    """After sgl-project/sglang-jax#1472. The error is larger than the result."""
+    return compare(
+        lambda x, p: rotary(x, p, torch.Tensor.bfloat16),
+        rotary,
+        ["t 16", "t: labels 4096"],
+        "bfloat16",
+    )
+
+
+@fails
+def test_long_sigmoid_three_percent_high():
+    return compare(lambda x: x.sigmoid() * 1.03, torch.sigmoid, ["393216"])
+
+
+@fails
+def test_long_matmul_a_thousandth_high():
+    return compare(lambda a, b: a @ b * 1.001, torch.matmul, ["2 8192", "8192 2"])
+
+
+@passes
+def test_long_sum_added_one_by_one_in_float32():
+    return mathcheck.check(lambda x: np.cumsum(x, -1)[..., -1], "sum", axis=-1)
+
+
+def test_zero_is_not_the_mean_of_ten_million_ones():
+    assert rejected(np.float32(0), "mean", np.ones(10**7, np.float32))
+
+
+def test_nan_is_not_a_sum_that_fits():
+    assert rejected(np.float16("nan"), "sum", np.float16([10000, 10000]))
+
+
+@fails
+def test_float32_result_rounded_through_bfloat16():
+    return compare(
+        lambda a, b: (a @ b).float(), torch.matmul, ["m k", "k n"], "bfloat16", returns="float32"
+    )
+
+
+def matmul_in_tf32(a, b):
+    def tf32(x):
+        return ((x.contiguous().view(torch.int32) + 0x1000) & ~0x1FFF).view(torch.float32)
+
+    return tf32(a) @ tf32(b)
+
+
+@passes
+def test_tf32_declared():
+    return compare(matmul_in_tf32, torch.matmul, ["m k", "k n"], operands="tf32")
+
+
+def test_tf32_undeclared_is_named():
+    failures = compare(matmul_in_tf32, torch.matmul, ["m k", "k n"]).failures
+    assert "tf32" in f"{failures[0].cause} {failures[0].fix}".lower()
+
+
+@fails
+def test_float8_cast_that_rounds_ties_away():
+    """After triton-lang/triton#5925: 9 becomes 10, not 8."""
+
+    def kernel(x):
+        return ((x.contiguous().view(torch.int16) + 0x80) & -256).view(torch.float16)
+
+    return compare(kernel, lambda x: x.to(torch.float8_e5m2).to(x.dtype), ["n"], "float16")
+
+
+@fails
+def test_relu_for_a_definition_that_works_in_place():
+    return compare(torch.relu, lambda x: torch.where(x > 0, x, x.clamp(max=0).expm1_()), ["n"])
+
+
+@fails
+def test_quantiser_that_gives_a_zero_scale():
+    def quantise(x, scale_of_zeros):
+        top = x.abs().amax(-1, keepdim=True)
+        return (127 * x / top).nan_to_num().round().long(), torch.where(
+            top > 0, top / 127, scale_of_zeros
+        )
+
+    return compare(lambda x: quantise(x, 0.0), lambda x: quantise(x, 1.0), ["rows n"])
+
+
+@passes
+def test_top_logits_where_the_definitions_probabilities_tie():
+    def definition(x):
+        weights, experts = x.softmax(-1).topk(2)
+        return weights / weights.sum(-1, keepdim=True), experts
+
+    def kernel(x):
+        logits, experts = x.sort(dim=-1, descending=True, stable=True)
+        return logits[:, :2].softmax(-1), experts[:, :2]
+
+    return compare(kernel, definition, ["t 8"])
