@@ -59,7 +59,7 @@ def _accounts_for(found: Finding, law: Law, trial: Trial) -> bool:
     failure, cause, other = found.failure, found.cause, trial.failures[law]
     if law.ordinary:
         is_apart = (failure.law in _NOT_FINITE or failure.is_faint) and found.rules_out(trial.case)
-        return failure.group in ("values", law.group) and not is_apart
+        return failure.group in ("values", law.group) and (not is_apart or _has_formula(found))
     if law.group == "identities":
         return failure.group in ("values", "identities") and not _outweighs(other, found)
     if other.miss is None or law.group != failure.group:
@@ -71,7 +71,7 @@ def _accounts_for(found: Finding, law: Law, trial: Trial) -> bool:
 
 def _precedence(found: Finding) -> tuple[bool, ...]:
     """A finding that says more may stand for the others."""
-    unspecific = found.cause is None or found.cause.vague
+    unspecific = not _has_formula(found)
     return unspecific, unspecific and found.failure.group == "gradients", found.cause is None
 
 
@@ -83,8 +83,11 @@ def _lightness(failure: Failure) -> tuple[bool, ...]:
 
 def _outweighs(failure: Failure, earlier: Finding) -> bool:
     """A plain error is not put down to a faint one that has no cause to account for both."""
-    is_explained = earlier.cause is not None and not earlier.cause.vague
-    return earlier.failure.is_faint and not failure.is_faint and not is_explained
+    return earlier.failure.is_faint and not failure.is_faint and not _has_formula(earlier)
+
+
+def _has_formula(found: Finding) -> bool:
+    return found.cause is not None and not found.cause.vague
 
 
 def _repeats(found: Finding, earlier: Finding) -> bool:

@@ -82,9 +82,9 @@ class Search:
                 self.leads[lead] = max(
                     best, trial, key=lambda each: (each.failures[law].clarity, -each.case.size)
                 )
-                _keep(trial, self.failing[lead], _FAILING_KEPT)
+                _keep(trial, self.failing[lead], _FAILING_KEPT, 10 * LONG)
         if trial.applied and not broken:
-            _keep(trial, self.passing, _PASSING_KEPT)
+            _keep(trial, self.passing, _PASSING_KEPT, LONG)
         return trial
 
     def _judged(self, case: Case, laws: Sequence[Law]) -> Trial:
@@ -130,10 +130,10 @@ def _broken(trial: Trial) -> list[Law]:
     return [law for law in trial.failures if not law.note]
 
 
-def _keep(trial: Trial, evidence: list[Trial], most_short: int) -> None:
+def _keep(trial: Trial, evidence: list[Trial], most_short: int, long: int) -> None:
     """Keep the first short trials as evidence, and each that is twice as long in some dimension."""
     case = trial.case
-    if len(evidence) < most_short and case.size < LONG:
+    if len(evidence) < most_short and case.size < long:
         evidence.append(trial)
         return
     is_longer = any(
