@@ -19,7 +19,22 @@ import mathcheck
 
 SAMPLES, LARGEST = 8, 20_000
 # These read uninitialised or neighbouring memory, or draw random numbers, as their docs say.
-NO_ANSWER = ("empty", "as_strided", "resize", "rand", "dropout", "jiterator")
+NO_ANSWER = (
+    "empty",
+    "as_strided",
+    "resize",
+    "rand",
+    "dropout",
+    "jiterator",
+    "cauchy",
+    "exponential",
+    "geometric",
+    "uniform",
+    "bernoulli",
+    "multinomial",
+    "rrelu",
+)
+RANDOM = ("normal", "log_normal")
 
 
 class Decomposing(TorchDispatchMode):
@@ -87,7 +102,7 @@ if __name__ == "__main__":
     given, counts = parser.parse_args(), {}
     for op in op_db:
         wanted = op.full_name in given.names or not (
-            given.names or any(map(op.name.count, NO_ANSWER))
+            given.names or op.name in RANDOM or any(map(op.name.count, NO_ANSWER))
         )
         for dtype in (
             each

@@ -18,6 +18,9 @@ _DRAWS = 12
 _PROBE_ROUNDS = 2
 """The probes find little after that, so any further effort goes to Hypothesis."""
 
+_USUAL = 200
+"""The probes of a function with one axis. A low effort takes its share of these."""
+
 _FEWEST = 3
 """However low the effort: the examples, ordinary values, and every regime at once."""
 
@@ -48,7 +51,8 @@ def _recipes(search: Search, settings: Settings) -> Iterator[Recipe]:
     kernel, seed = search.kernel, settings.seed << 32
     fixed = probes(kernel.forms, kernel.layouts, kernel.compiles)
     fixed = [each for each in fixed if kernel.differentiates or not each.cotangent]
-    for turn in range(max(_FEWEST, round(len(fixed) * min(settings.effort, _PROBE_ROUNDS)))):
+    length = len(fixed) if settings.effort >= 1 else min(len(fixed), _USUAL)
+    for turn in range(max(_FEWEST, round(length * min(settings.effort, _PROBE_ROUNDS)))):
         again, index = divmod(turn, len(fixed))
         yield replace(fixed[index], variant=fixed[index].variant + again, seed=seed + turn)
     # A compiled function gets new values on the shapes that it has seen.

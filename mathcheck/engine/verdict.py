@@ -119,7 +119,10 @@ def _laws(target: Target, settings: Settings) -> list[Law]:
     laws = [
         replace(law, note=None) if law.note in settings.strict else law for law in target.op.laws
     ]
-    return [*laws, *target.laws]
+    # These call the function again, and mostly find what `matches_reference` does.
+    again = (law for law in laws if law.group == "identities" and law.every > 1)
+    skipped = set(again if settings.effort < _SOME else ())
+    return [*(law for law in laws if law not in skipped), *target.laws]
 
 
 def _cases(

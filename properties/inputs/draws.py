@@ -4,11 +4,13 @@ Every choice is among fewer than 100 values. Hypothesis mixes larger constants f
 modules into its draws, and the same seed would then give another report in another program.
 """
 
+import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from itertools import product
 from queue import SimpleQueue
 from typing import TypeVar
@@ -114,8 +116,8 @@ def steered(
         )
         hypothesis.seed(seed)(settings(hypothesis.given(strategy)(hand_over)))()
 
-    with _leaving_no_files(), ThreadPoolExecutor(1) as thread:
-        run = thread.submit(explore)
+    with _leaving_no_files():
+        run = _threads(os.getpid()).submit(explore)
         run.add_done_callback(lambda _: drawn.put([]))
         try:
             for _ in range(count):
@@ -125,6 +127,13 @@ def steered(
                 scores.put(score() if score else 0.0)
         finally:
             scores.put(None)
+            wait([run])
+
+
+@cache
+def _threads(process: int) -> ThreadPoolExecutor:
+    """Kept for the next run, since Hypothesis collects all garbage once in each new thread."""
+    return ThreadPoolExecutor(thread_name_prefix="mathcheck")
 
 
 @contextmanager
