@@ -7,6 +7,7 @@ since each is either a false alarm or a fault in PyTorch. It needs the package `
 
 import argparse
 import time
+import warnings
 from collections import Counter
 
 import torch
@@ -99,6 +100,7 @@ if __name__ == "__main__":
     parser.add_argument("names", nargs="*", help="only these ops")
     parser.add_argument("--dtypes", nargs="+", default=["float32", "bfloat16"])
     parser.add_argument("--effort", type=float, default=0.3)
+    warnings.simplefilter("ignore")
     given, counts = parser.parse_args(), {}
     for op in op_db:
         wanted = op.full_name in given.names or not (

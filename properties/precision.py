@@ -54,6 +54,8 @@ class Precision:
     terms: int = 0
     operands: float = 0.0
     """The eps to which the operands of products are rounded, if that was declared."""
+    operand_range: tuple[float, float] = (0.0, math.inf)
+    """The spacing near 0 and the largest number of the dtype that they are rounded to."""
 
     @staticmethod
     @cache
@@ -97,7 +99,7 @@ class Precision:
 
     def like(self, other: "Precision") -> Self:
         """With what was declared for the other."""
-        return replace(self, operands=other.operands)
+        return replace(self, operands=other.operands, operand_range=other.operand_range)
 
     @property
     def has_infinity(self) -> bool:

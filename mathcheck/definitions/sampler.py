@@ -165,7 +165,10 @@ class Sampler:
             else delta,
             summing,
             operands=2 * precision.operands,
-            ceiling=precision.max if precision.name == "float16" else math.inf,
+            ceiling=min(
+                precision.operand_range[1],
+                precision.max if precision.name == "float16" else math.inf,
+            ),
             subnormal=_subnormal(precision),
             tie=min(precision.tiny, precision.underflow) if self._rounds else FLOAT64.tiny,
             constant=precision.nearest_constant if seed % 2 else float,
@@ -282,7 +285,8 @@ class _Seen:
 
 def _subnormal(precision: Precision) -> float:
     """Only float16 comes near its own: in the others, `underflow` covers what is lost there."""
-    return (precision if precision.name == "float16" else FLOAT64).subnormal
+    own = (precision if precision.name == "float16" else FLOAT64).subnormal
+    return max(own, precision.operand_range[0])
 
 
 def _distance(first: Array, second: Array) -> Array:

@@ -97,7 +97,9 @@ def with_sizes(form: Form, reach: Sizes, constants: Collection[float]) -> Form:
         for lengths, regimes in _LADDER
         if (within := tuple(n for n in lengths if n <= reach[dim]))
     ]
-    windows = sorted(int(c) for c in constants if c > _SMALL and c == int(c))[-_MOST_CONSTANTS:]
+    windows = sorted(int(c) for c in constants if _SMALL < c < math.inf and c == int(c))[
+        -_MOST_CONSTANTS:
+    ]
     for dim in dims:  # A window is worth twice the usual reach: nothing else would find its edge.
         if near := tuple(c + i for c in windows for i in (3, 0) if c <= 2 * reach[dim]):
             stresses.append(Stress((dim,), near, 0))

@@ -232,7 +232,7 @@ class _Study:
             form,
             aliases={name: arg for name, arg in run.aliases.items() if arg in form.state},
             outputs=tuple(values.shape for values in run.returned.values()),
-            precision=max(precisions, key=lambda each: each.eps).like(form.precision),
+            precision=max(precisions, key=lambda each: each.eps),
             stored=form.stored | (dtypes & FLOAT8.keys()),
         )
 

@@ -44,6 +44,7 @@ def bind(target: Target) -> BoundKernel:
         kernel.unchecked += [f"{forms[0].variant} ({reasons[0]})"] * all(reasons)
     if never := passing.never_passed(kernel.forms[0]):
         kernel.unchecked.append(f"other values of {', '.join(never)}, which it was never passed")
+    kernel.tried.clear()
     return kernel
 
 
@@ -139,6 +140,8 @@ def _attempt(kernel: BoundKernel, forms: Sequence[Form]) -> tuple[Case, object]:
     """The first easy case on which the function does not raise, and its first result."""
     errors = []
     for form in forms:
+        if form in kernel.tried:
+            return kernel.tried[form]
         # Odd and round shapes, whose sizes differ so that a mix-up raises.
         shapes = [form.usual, form.round]
         if (
@@ -148,7 +151,8 @@ def _attempt(kernel: BoundKernel, forms: Sequence[Form]) -> tuple[Case, object]:
         for sizes in (each for i, each in enumerate(shapes) if each not in shapes[:i]):
             try:
                 case = Recipe(form, kernel.limits.fit(form, sizes), source="given").build(True)
-                return case, next(iter(kernel.raw(case.without_cotangents()).values()), None)
+                result = next(iter(kernel.raw(case.without_cotangents()).values()), None)
+                return kernel.tried.setdefault(form, (case, result))
             except Inapplicable:
                 continue
             except Raised as error:

@@ -67,6 +67,8 @@ class BoundKernel:
     """Whether it is compiled for each new shape."""
     unchecked: list[str] = field(default_factory=list)
     calls: int = 0
+    tried: dict[Form, tuple[Case, object]] = field(default_factory=dict)
+    """While it is being bound: a case on which each form has run, and the first result."""
 
     @property
     def oracle(self) -> Oracle:

@@ -18,7 +18,7 @@ _DRAWS = 12
 _PROBE_ROUNDS = 2
 """The probes find little after that, so any further effort goes to Hypothesis."""
 
-_USUAL = 200
+_USUAL = 180
 """The probes of a function with one axis. A low effort takes its share of these."""
 
 _FEWEST = 3

@@ -36,6 +36,8 @@ class Search:
     kernel: BoundKernel
     laws: Sequence[Law]
     budget: Budget
+    is_brief: bool = False
+    """Whether to spare the calls of the occasional laws, which rarely find a fault alone."""
     leads: dict[Lead, Trial] = field(default_factory=dict)
     """For each law that was the first broken on some input, the clearest and smallest of those."""
     failing: dict[Lead, list[Trial]] = field(default_factory=lambda: defaultdict(list))
@@ -121,6 +123,8 @@ class Search:
             is_ordinary = case.recipe is not None and case.recipe.source == "ordinary"
             groups = {each.group for each, takes_layout in self.leads if not takes_layout}
             return is_ordinary and law.group not in groups and "values" not in groups
+        if law.every > 1 and self.is_brief and not law.is_users:
+            return law.group == "state" and not turn
         if law.every != 1 and self.budget.compiles and case.form is not self.kernel.forms[0]:
             return False  # The occasional laws try new shapes.
         return law.every > 0 and turn % law.every == 0 and (turn == 0 or case.size <= law.largest)

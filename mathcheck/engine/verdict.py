@@ -32,7 +32,7 @@ _SEARCH = 8000
 """The budget for each unit of effort: a few seconds. Only large fixed sizes use it up."""
 
 _SOME = 0.3
-"""A lower effort shortens the list of probes, and leaves enough budget for the long ones."""
+"""Below this effort, a search is brief. It keeps enough budget for the long probes."""
 
 _WORTH_SAYING = 0.0005
 """A smaller share would be printed as 0.0%."""
@@ -49,6 +49,7 @@ def reach_verdict(target: Target, settings: Settings) -> Verdict:
         kernel,
         _laws(target, settings),
         Budget(_SEARCH * max(settings.effort, _SOME), kernel.compiles),
+        is_brief=settings.effort < _SOME,
     )
     with _judging(kernel), closing(plan.cases(search, settings)) as cases:
         search.run(cases)
@@ -119,10 +120,7 @@ def _laws(target: Target, settings: Settings) -> list[Law]:
     laws = [
         replace(law, note=None) if law.note in settings.strict else law for law in target.op.laws
     ]
-    # These call the function again, and mostly find what `matches_reference` does.
-    again = (law for law in laws if law.group == "identities" and law.every > 1)
-    skipped = set(again if settings.effort < _SOME else ())
-    return [*(law for law in laws if law not in skipped), *target.laws]
+    return [*laws, *target.laws]
 
 
 def _cases(

@@ -79,12 +79,17 @@ class Limits:
             precision = Precision.of(self.returns)
         else:
             precision = max(form.precision, form.dtype, key=lambda each: each.eps)
-        rounded = self.operands and Precision.of(
-            "float16" if self.operands == "tf32" else self.operands
-        )
-        operands = rounded.eps if rounded and rounded.eps > precision.eps else 0.0
+        rounded = Precision.of("float16" if self.operands == "tf32" else self.operands or dtype)
+        if self.operands and rounded.eps > precision.eps:
+            precision = replace(precision, operands=rounded.eps)
+            if self.operands != "tf32":  # It has the digits of float16 and the range of float32.
+                underflow, span = (
+                    max(precision.underflow, rounded.underflow),
+                    (rounded.subnormal, rounded.max),
+                )
+                precision = replace(precision, operand_range=span, underflow=underflow)
         stored = form.stored | ({str(self.returns)} & FLOAT8.keys())
-        form = replace(form, precision=replace(precision, operands=operands), stored=stored)
+        form = replace(form, precision=precision, stored=stored)
         if self.values is None:
             return form
         low, high = self.values
