@@ -47,6 +47,8 @@ class Verdict:
     """Of each result and gradient, on ordinary input."""
     extent: Mapping[str, int] = field(default_factory=dict)
     """The greatest length at which each dimension was checked."""
+    is_broken_off: bool = False
+    """The check itself raised or died, which says nothing about the function."""
 
     @property
     def status(self) -> Status:

@@ -1,15 +1,31 @@
 """Writing a file whole or not at all."""
 
 import os
+import shutil
+import stat
+from contextlib import suppress
 from pathlib import Path
 
 
 def write_whole(path: Path, content: bytes) -> None:
     """Replace `path` in one step, so that an interrupted run leaves the old file as it was."""
-    path = path.resolve()
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    if is_written_through(path):
+        path.write_bytes(content)
+        return
+    draft = path.with_name(f".mathcheck-{os.getpid()}.tmp")
     try:
         draft.write_bytes(content)
+        with suppress(FileNotFoundError):
+            shutil.copymode(path, draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def is_written_through(path: Path) -> bool:
+    """Whether it is a pipe, a device or a link, which a new file in its place would destroy."""
+    try:
+        found = path.lstat()
+    except FileNotFoundError:
+        return False
+    return not stat.S_ISREG(found.st_mode) or found.st_nlink > 1

@@ -23,6 +23,7 @@ def as_json(report: Report) -> str:
         "seed": report.seed,
         "interrupted": report.interrupted,
         "verdicts": list(map(_verdict, report.verdicts)),
+        "left_out": report.left_out,
     }
     return json.dumps(_strict(document), allow_nan=False, indent=1) + "\n"
 

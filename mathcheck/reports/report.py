@@ -45,9 +45,9 @@ class Report:
     @property
     def unanswered(self) -> list[Verdict]:
         """The verdicts that were asked for, and could not be reached."""
-        return [
-            each for each in self.verdicts if each.status == "not checked" and not self.is_survey
-        ]
+        missing = [each for each in self.verdicts if each.status == "not checked"]
+        lists_refusals = self.is_survey and len(missing) < len(self.verdicts)
+        return [each for each in missing if each.is_broken_off or not lists_refusals]
 
     def __bool__(self) -> bool:
         return self.ok

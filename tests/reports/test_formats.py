@@ -1,4 +1,7 @@
 import json
+import os
+import stat
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -58,18 +61,49 @@ def test_junit_names_its_cases_by_function(report):
     assert [suite.get(key) for key in ("tests", "failures", "errors", "skipped")] == [
         "5",
         "2",
-        "1",
-        "1",
+        "2",
+        "0",
     ]
     assert [case[0].tag for case in suite] == [
         "system-out",
         "failure",
         "failure",
-        "skipped",
+        "error",
         "error",
     ]
     assert suite[1].get("name") == "nan_on_masks[float32]"
     assert suite[2].get("name").startswith("<script>[bold]\\x1b")
+
+
+PASSED = Verdict("f", "tanh", "float32", laws={"runs": "values"})
+REFUSED = Verdict("f", "tanh", "float16", unchecked=("float16 (no)",))
+
+
+def junit_results(report):
+    suite = ElementTree.fromstring(as_junit(report).encode()).find("testsuite")
+    tags = [case[0].tag for case in suite]
+    assert (suite.get("tests"), suite.get("errors")) == (str(len(tags)), str(tags.count("error")))
+    return tags
+
+
+@pytest.mark.parametrize(
+    ("report", "results"),
+    [
+        (Report((PASSED, REFUSED)), ["system-out", "error"]),
+        (Report((PASSED, REFUSED), is_survey=True), ["system-out", "skipped"]),
+        (Report((REFUSED,), is_survey=True), ["error"]),
+        (
+            Report((PASSED, replace(REFUSED, is_broken_off=True)), is_survey=True),
+            ["system-out", "error"],
+        ),
+        (Report((PASSED,), interrupted=True), ["system-out", "error"]),
+        (Report((), interrupted=True), ["error"]),
+        (Report((PASSED,), left_out=("g in k.py: private",)), ["system-out", "skipped"]),
+    ],
+)
+def test_junit_is_green_only_if_the_report_is_ok(report, results):
+    assert junit_results(report) == results
+    assert report.ok == ("error" not in results)
 
 
 def test_html_is_one_page_in_which_users_text_stays_text(report):
@@ -93,3 +127,19 @@ def test_a_file_is_written_whole_or_not_at_all(tmp_path):
     with pytest.raises(TypeError):
         write_whole(path, "not bytes")
     assert [(each.name, each.read_bytes()) for each in tmp_path.iterdir()] == [("report", b"old")]
+
+
+@pytest.mark.parametrize("link", [os.symlink, os.link])
+def test_a_link_is_written_through(tmp_path, link):
+    (tmp_path / "real").write_bytes(b"old and longer")
+    link(tmp_path / "real", tmp_path / "link")
+    write_whole(tmp_path / "link", b"new")
+    assert (tmp_path / "real").read_bytes() == b"new"
+    assert (tmp_path / "link").samefile(tmp_path / "real")
+
+
+def test_a_private_file_with_the_longest_name_stays_private(tmp_path):
+    path = tmp_path / ("r" * 255)
+    path.touch(0o600)
+    write_whole(path, b"new")
+    assert (path.read_bytes(), stat.S_IMODE(path.stat().st_mode)) == (b"new", 0o600)
