@@ -1,13 +1,14 @@
 """Makes targets from what the command line names. All of it runs in a worker."""
 
-import ast
 import functools
+import importlib.util
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from mathcheck import reference
+from mathcheck import contents, reference
 from mathcheck.arguments import dtypes_to_check, make_target
 from mathcheck.engine.target import Function, Settings, Target
 from mathcheck.errors import CannotCheck
@@ -16,7 +17,10 @@ from mathcheck.marks import unmarked
 from mathcheck.names import op_named_in
 from mathcheck.properties.laws.accuracy import ACCURACY, GRADIENT_ACCURACY
 from mathcheck.properties.laws.universal import gradient_matches_reference, matches_reference
-from mathcheck.runner.workers import watched
+from mathcheck.runner.workers import starting_folder, watched
+
+_folders: dict[str, Path] = {}
+"""The working folder that the import of each file left, which its functions may rely on."""
 
 
 @dataclass(frozen=True)
@@ -34,25 +38,22 @@ class Named:
     """What builds or lists the arguments, if `keywords` does not describe them."""
 
     def all_keywords(self) -> dict[str, Any]:
-        return {**self.keywords, "inputs": load(self.inputs)} if self.inputs else {**self.keywords}
+        return {**self.keywords, "inputs": _load(self.inputs)} if self.inputs else {**self.keywords}
 
     def __call__(self, dtype: str) -> Target:
-        target = make_target(
-            _function(self.fn),
-            _function(self.op) if self.is_definition else self.op,
-            dtype,
-            self.settings,
-            grad=_function(self.grad) if self.grad else None,
-            laws=[load(spec) for spec in self.laws],
-            **self.all_keywords(),
-        )
+        op = _function(self.op) if self.is_definition else self.op
+        grad = _function(self.grad) if self.grad else None
+        keywords = {"grad": grad, "laws": list(map(_load, self.laws)), **self.all_keywords()}
+        # The function is loaded last, so that it runs in its own folder.
+        target = make_target(_function(self.fn), op, dtype, self.settings, **keywords)
         specs = {
             "fn": self.fn,
             "grad": self.grad,
             "definition": self.is_definition and self.op,
             "inputs": self.inputs,
         }
-        return replace(target, specs={role: absolute(spec) for role, spec in specs.items() if spec})
+        found = {role: absolute(spec, starting_folder()) for role, spec in specs.items() if spec}
+        return replace(target, specs=found)
 
 
 def validate(named: Named, asked: Sequence[str]) -> list[str]:
@@ -66,28 +67,16 @@ def validate(named: Named, asked: Sequence[str]) -> list[str]:
 
 def exists(spec: str) -> None:
     with watched():
-        load(spec)
+        _load(spec)
 
 
-def functions_in(spec: str) -> list[str]:
-    """The public callables that a file defines, or that a module offers."""
+def functions_in(spec: str) -> contents.Contents:
     with watched():
-        module = load(spec)
-    imported: set[str] = set()
-    if is_file(spec):
-        aliases = (
-            node
-            for node in ast.walk(ast.parse(Path(spec).read_bytes()))
-            if isinstance(node, ast.alias)
-        )
-        imported = {alias.asname or alias.name for alias in aliases}
-    return [
-        name
-        for name, value in vars(module).items()
-        if callable(value) and not name.startswith("_") and name not in imported
-        if "*" not in imported
-        or getattr(value, "__module__", None) in (module.__name__, "functools")
-    ]
+        module = _load(spec)
+        if not is_file(spec):
+            return contents.of_module(module)
+    source = importlib.util.decode_source((starting_folder() / spec).read_bytes())
+    return contents.of_file(module, source)
 
 
 def reference_target(op: str, options: Mapping[str, Any], dtype: str) -> Target:
@@ -116,8 +105,16 @@ def op_of(spec: str) -> str:
     return op.name
 
 
+def _load(spec: str) -> Any:
+    """`load`, from the folder of the command, and then back to the one that the code chose."""
+    os.chdir(starting_folder())
+    found = load(spec)
+    os.chdir(_folders.setdefault(split(absolute(spec, starting_folder()))[0], Path.cwd()))
+    return found
+
+
 def _function(spec: str) -> Function:
-    found: Function = load(spec)
+    found: Function = _load(spec)
     if not callable(unmarked(found)):
         raise CannotCheck(f"{spec} is no function. Name one as file.py:name or module:name.")
     return found

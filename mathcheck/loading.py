@@ -3,11 +3,15 @@
 import importlib
 import importlib.util
 import sys
+import traceback
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from mathcheck.errors import CannotCheck, describe, unknown
+
+_PARSERS = {"argparse", "optparse", "click", "absl", "fire"}
+"""Libraries that exit when they read mathcheck's command line as if it were a script's."""
 
 
 def split(spec: str) -> tuple[str, str]:
@@ -26,23 +30,26 @@ def is_file(home: str) -> bool:
     return home.endswith(".py") or Path(home).name != home
 
 
-def absolute(spec: str) -> str:
-    """The same spec, for use from any folder."""
+def absolute(spec: str, folder: Path) -> str:
+    """A spec that was given in `folder`, for use from any."""
     home, attribute = split(spec)
-    return f"{Path(home).resolve()}:{attribute}".rstrip(":") if is_file(home) else spec
+    return f"{(folder / home).resolve()}:{attribute}".rstrip(":") if is_file(home) else spec
 
 
 def load(spec: str) -> Any:
     """The object that `file.py:name` or `module:dotted.name` names, or the module if none is."""
     home, attribute = split(spec)
+    if home.endswith(".ipynb"):
+        raise CannotCheck(
+            f"{home} is a notebook, which cannot be imported. Call mathcheck.check in one of its "
+            "cells, or move the function to a .py file."
+        )
     try:
         found: Any = _import_file(Path(home)) if is_file(home) else _import_module(home)
     except (CannotCheck, KeyboardInterrupt):
         raise
     except BaseException as error:  # A script may even exit as it is imported.
-        dotted = isinstance(error, ModuleNotFoundError) and error.name == spec and "." in spec
-        hint = f". Did you mean {':'.join(spec.rsplit('.', 1))}?" if dotted else ""
-        raise CannotCheck(f"Cannot import {home}: {describe(error)}{hint}") from error
+        raise CannotCheck(f"Cannot import {home}: {describe(error)}{_hint(error, spec)}") from error
     for part in filter(None, attribute.split(".")):
         if not hasattr(found, part):
             raise unknown(
@@ -50,6 +57,18 @@ def load(spec: str) -> Any:
             )
         found = getattr(found, part)
     return found
+
+
+def _hint(error: BaseException, spec: str) -> str:
+    if isinstance(error, ModuleNotFoundError) and error.name == spec and "." in spec:
+        return f". Did you mean {':'.join(spec.rsplit('.', 1))}?"
+    if not isinstance(error, SystemExit):
+        return ""
+    frames = traceback.walk_tb(error.__traceback__)
+    packages = (str(frame.f_globals.get("__name__")).partition(".")[0] for frame, _ in frames)
+    parser = next((each for each in packages if each in _PARSERS), None)
+    does = f"reads the command line with {parser}" if parser else "exits"
+    return f'. It {does} as it is imported: put that under `if __name__ == "__main__":`.'
 
 
 def _import_module(name: str) -> ModuleType:

@@ -54,7 +54,7 @@ def audit(
         jobs = [Job(each.target, each.name, each.op, dtype, run.settings) for each, dtype in cells]
         verdicts = run.run(supervise, jobs)
         placed = [(cells[i][0].label, cells[i][0].library, each) for i, each in verdicts.items()]
-        for verdict in (each for each in verdicts.values() if each.failures):
+        for verdict in (each for each in verdicts.values() if each.failures or each.is_broken_off):
             show_verdict(verdict)
         console().print(", ".join(f"{name} {version}" for name, version in versions.items()))
         console().print(table(placed, list(versions)), soft_wrap=True)

@@ -22,7 +22,7 @@ from mathcheck.cli.common import Refusal, console
 @options.reports
 @options.limits
 @options.workers
-def check(targets: tuple[str, ...], **given: Any) -> None:
+def check(**given: Any) -> None:
     """Check functions against the laws of their ops.
 
     A target is FILE.py, for every function in it that is named after an op, or FILE.py:NAME or
@@ -31,6 +31,7 @@ def check(targets: tuple[str, ...], **given: Any) -> None:
     from mathcheck.cli.planning import function_jobs, reference_jobs
     from mathcheck.cli.session import session
 
+    targets = given["targets"]
     with session(given) as run:
         run.check(list(function_jobs(run, targets) if targets else reference_jobs(run)))
 

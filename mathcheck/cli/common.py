@@ -1,12 +1,20 @@
 """What the commands share: the console, progress bars, output paths and refusals."""
 
+import os
+import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
 from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
+
+from mathcheck.reports.files import is_written_through, write_whole
+
+INTERRUPTED = 130
+"""The exit status that a shell gives a command that Ctrl-C ended."""
 
 
 class Refusal(click.ClickException):
@@ -23,18 +31,38 @@ class OutputPath(click.Path):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
         path = Path(str(super().convert(value, param, ctx)))
-        if path.suffix == ".py":  # Most likely a target, after an option whose value was left out.
+        real = Path(os.path.realpath(path))
+        if real.suffix == ".py":  # Most likely a target, after an option whose value was left out.
             self.fail(f"{path} is Python source, and would be overwritten", param, ctx)
         try:
-            tempfile.TemporaryFile(dir=path.resolve().parent).close()
+            with suppress(FileNotFoundError):
+                path.stat()  # It raises on a loop of links.
+                if is_written_through(path):
+                    return path
+            tempfile.TemporaryFile(dir=real.parent).close()
         except OSError as error:
             self.fail(f"cannot write {path}: {error.strerror}", param, ctx)
         return path
 
 
+def write_file(path: Path, content: bytes) -> None:
+    try:
+        write_whole(path, content)
+    except OSError as error:
+        raise Refusal(f"Cannot write {path}: {error.strerror}") from error
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Go on unheard, as after `| head`. Rich would exit with 1, which means a broken law."""
+        self.quiet = True
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())
+
+
 def console() -> Console:
     """Standard output, on which strings are text and never markup."""
-    return Console(markup=False, highlight=False, emoji=False)
+    return _Console(markup=False, highlight=False, emoji=False)
 
 
 def progress() -> Progress:

@@ -190,14 +190,14 @@ workers = _together(
         type=float,
         callback=_finite,
         metavar="GB",
-        help="How much one worker may take.  [default: a quarter of the machine's]",
+        help="How much one worker may take.  [default: a quarter of what there is]",
     ),
     click.option(
         "--jobs",
         "-j",
         type=click.IntRange(1, 1024),
         metavar="N",
-        help="Worker processes.  [default: one for each core]",
+        help="Worker processes.  [default: one for each core, or one on a GPU]",
     ),
     _warming_up,
 )

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from mathcheck.cli.common import OutputPath, Refusal
-from mathcheck.reports.files import write_whole
+from mathcheck.cli.common import OutputPath, Refusal, write_file
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,4 +30,4 @@ class PicturePath(OutputPath):
 def write_picture(path: Path, figure: "Figure") -> None:
     picture = io.BytesIO()
     figure.savefig(picture, format=path.suffix[1:])
-    write_whole(path, picture.getvalue())
+    write_file(path, picture.getvalue())

@@ -1,6 +1,6 @@
 """Turns the targets on a command line into jobs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,12 +9,15 @@ from mathcheck.cli.options import literal
 from mathcheck.cli.session import Session
 from mathcheck.discovery import Named, exists, functions_in, op_of, reference_target, validate
 from mathcheck.engine.target import Settings
-from mathcheck.errors import CannotCheck, unknown
-from mathcheck.loading import split
+from mathcheck.errors import CannotCheck, listed, unknown
+from mathcheck.loading import is_file, split
 from mathcheck.names import mentions_an_op, op_named, op_named_in
 from mathcheck.properties.ops import OPS
 from mathcheck.reports.wording import printable, with_options
 from mathcheck.runner.jobs import Job
+
+_MOST_LISTED = 10
+"""Names on one line of the terminal. The report files have them all."""
 
 
 def reference_jobs(run: Session) -> Iterator[Job]:
@@ -85,27 +88,40 @@ def functions(run: Session, target: str) -> list[tuple[str, str]]:
         if not (wanted or op_named_in(attribute.rpartition(".")[2], loosely=True)):
             run.ask(exists, target)
         return [(target, wanted or op_of(target))]
-    names = run.ask(functions_in, home)
+    found = run.ask(functions_in, home)
+    names = found.functions
     ops = {
         name: op.name for name in names if (op := op_named_in(name)) and wanted in (None, op.name)
     }
     if wanted and len(names) == 1:
         ops = {names[0]: wanted}
+    # A file is the user's own work, while a library has hundreds of other functions.
+    others = (name for name in names if name not in ops and (is_file(home) or mentions_an_op(name)))
+    _leave_out(run, home, {name: _why_not(name, wanted) for name in others} | found.left_out)
     if not ops:
-        listed = f"It has {', '.join(names[:10])}" if names else "It has no functions"
+        has = f"It has {listed(names, _MOST_LISTED)}" if names else "It has no functions"
         raise CannotCheck(
-            f"No function in {home} is named after {wanted or 'an op'}. {listed}. Name "
+            f"No function in {home} is named after {wanted or 'an op'}. {has}. Name "
             f"one as {home}:NAME --as OP."
         )
-    if not wanted and (
-        unsure := [name for name in names if name not in ops and mentions_an_op(name)]
-    ):
-        console().print(
-            printable(
-                f"Left out, since their names may mean other things: {', '.join(unsure)}. "
-                f"To check one, name it as {home}:NAME."
-            ),
-            style="yellow",
-            soft_wrap=True,
-        )
     return [(f"{home}:{name}", op) for name, op in ops.items()]
+
+
+def _why_not(name: str, wanted: str | None) -> str:
+    if mentions_an_op(name) and not wanted:
+        return "named in a way that may mean other things"
+    return f"not named after {wanted or 'an op'}"
+
+
+def _leave_out(run: Session, home: str, reasons: Mapping[str, str]) -> None:
+    """Record and show what is not checked, unless the command names it elsewhere."""
+    named = {run.given.get("grad"), *run.given.get("laws", ()), *run.given.get("targets", ())}
+    reasons = {name: why for name, why in reasons.items() if f"{home}:{name}" not in named}
+    run.left_out += [f"{name} in {home}: {why}" for name, why in reasons.items()]
+    lines = [
+        f"Left out, as {why}: "
+        f"{listed([name for name in reasons if reasons[name] == why], _MOST_LISTED)}."
+        for why in dict.fromkeys(reasons.values())
+    ]
+    for line in lines and [*lines, f"To check one, name it as {home}:NAME --as OP."]:
+        console().print(printable(line), style="yellow", soft_wrap=True)

@@ -1,6 +1,7 @@
 """One run of a checking command: its workers, progress, report files and exit status."""
 
 import importlib
+import os
 import signal
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent import futures
@@ -11,22 +12,22 @@ from typing import Any, NoReturn, TypeVar
 import click
 
 from mathcheck.arguments import make_settings
-from mathcheck.cli.common import Refusal, console, progress
+from mathcheck.cli.common import INTERRUPTED, Refusal, console, progress, write_file
 from mathcheck.engine.results import Verdict
 from mathcheck.engine.target import Settings
 from mathcheck.errors import CannotCheck
 from mathcheck.properties.inputs.limits import Limits
-from mathcheck.reports.files import write_whole
 from mathcheck.reports.report import UNANSWERED_HINT, Report
 from mathcheck.reports.terminal import render, tally
 from mathcheck.reports.wording import printable
+from mathcheck.runner import machine
 from mathcheck.runner.jobs import Job, supervise
 from mathcheck.runner.workers import Death, Worker, Workers
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")
 
-INTERRUPTED = 130
+_FORMATS = ("json", "junit", "html")
 
 
 @dataclass
@@ -37,6 +38,7 @@ class Session:
     given: Mapping[str, Any]
     interrupted: bool = False
     left_out: list[str] = field(default_factory=list)
+    has_reported: bool = False
 
     @property
     def settings(self) -> Settings:
@@ -98,20 +100,20 @@ class Session:
         ending = (
             f"\nInterrupted after {len(verdicts)} of {planned} checks." if self.interrupted else ""
         )
-        hint = f"\n{UNANSWERED_HINT}" if report.unanswered else ""
+        is_refused = any(not each.is_broken_off for each in report.unanswered)
+        hint = f"\n{UNANSWERED_HINT}" if is_refused else ""
         console().print(tally(verdicts) + ending + hint, soft_wrap=True)
-        for name, path in self._named("json", "junit", "html").items():
-            if path:
-                text = getattr(importlib.import_module(f"mathcheck.reports.{name}"), f"as_{name}")(
-                    report
-                )
-                try:
-                    write_whole(path, text.encode())
-                except OSError as error:
-                    raise Refusal(f"Cannot write {path}: {error.strerror}") from error
+        self.write(report)
         raise click.exceptions.Exit(
             INTERRUPTED if self.interrupted else 1 if report.failures else 0 if report.ok else 2
         )
+
+    def write(self, report: Report) -> None:
+        self.has_reported = True
+        for name, path in self._named(*_FORMATS).items():
+            if path:
+                writer = getattr(importlib.import_module(f"mathcheck.reports.{name}"), f"as_{name}")
+                write_file(path, writer(report).encode())
 
     def _named(self, *names: str) -> dict[str, Any]:
         return {name: self.given[name] for name in names if name in self.given}
@@ -124,18 +126,21 @@ def show_verdict(verdict: Verdict) -> None:
 
 @contextmanager
 def session(given: Mapping[str, Any]) -> Iterator[Session]:
-    paths = [given[name].resolve() for name in ("json", "junit", "html") if given.get(name)]
+    paths = [os.path.realpath(given[name]) for name in _FORMATS if given.get(name)]
     if len(set(paths)) < len(paths):
         raise Refusal("Two reports cannot go to the same file.")
+    count = given["jobs"] or machine.worker_count(given.get("device", "cpu"))
+    memory = given["max_memory"] * 1e9 if given["max_memory"] else machine.worker_memory()
+    run = Session(Workers(count, given["timeout"], memory), given)
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with Workers(
-            given["jobs"], given["timeout"], given["max_memory"] and given["max_memory"] * 1e9
-        ) as workers:
-            yield Session(workers, given)
+        with run.workers:
+            yield run
     except CannotCheck as error:
         raise Refusal(printable(str(error))) from error
     except KeyboardInterrupt:
-        raise click.exceptions.Exit(INTERRUPTED) from None
+        if not run.has_reported:  # Or else the green report of an earlier run would stay.
+            run.write(Report((), given.get("seed", 0), interrupted=True))
+        raise
     finally:
         signal.signal(signal.SIGTERM, before)

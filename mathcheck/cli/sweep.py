@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from mathcheck.cli import options
-from mathcheck.cli.common import Refusal, console
+from mathcheck.cli.common import INTERRUPTED, Refusal, console
 from mathcheck.cli.pictures import PicturePath, write_picture
 
 
@@ -29,7 +29,7 @@ def sweep(target: str, dtype: str, plot: Path | None, **given: Any) -> None:
     TARGET is FILE.py:NAME or MODULE:NAME.
     """
     from mathcheck.cli.planning import functions, jobs
-    from mathcheck.cli.session import INTERRUPTED, session
+    from mathcheck.cli.session import session
     from mathcheck.engine.sweep import parts, total
     from mathcheck.loading import split
     from mathcheck.names import dtype_named
@@ -53,6 +53,8 @@ def sweep(target: str, dtype: str, plot: Path | None, **given: Any) -> None:
                 ).values()
             )
         except (Death, Broken) as error:
+            if isinstance(error, Death) and error.last_call is None:
+                raise Refusal(f"Cannot sweep {job.function}: {error.outside_a_call}.") from error
             reason = error.reason if isinstance(error, Death) else str(error)
             hint = labelled("next", "`mathcheck check` looks for the smallest such input")
             console().print(

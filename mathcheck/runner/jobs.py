@@ -1,28 +1,19 @@
 """A verdict reached in a worker, where a crash of the function is one more way to fail."""
 
-import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from mathcheck import frameworks
-from mathcheck.engine.budget import Budget
-from mathcheck.engine.kernel import BoundKernel
-from mathcheck.engine.minimise import Minimiser
-from mathcheck.engine.reproducer import with_reproducer
+import numpy as np
+
 from mathcheck.engine.results import Verdict
 from mathcheck.engine.sweep import Sweep, bind_for_sweep, sweep_part
-from mathcheck.engine.target import Call, Settings, Target
+from mathcheck.engine.target import Settings, Target
 from mathcheck.engine.verdict import reach_verdict
 from mathcheck.errors import CannotCheck, describe
-from mathcheck.frameworks.state import isolated
 from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.laws.law import Broken, Inapplicable
 from mathcheck.properties.laws.universal import gradient_runs, runs
+from mathcheck.runner.deaths import Inquest
 from mathcheck.runner.workers import Death, Worker, watched
-
-_MINIMISING_SECONDS = 6
-"""Each crash costs a new process and a new import of the user's code."""
 
 
 @dataclass(frozen=True)
@@ -34,85 +25,88 @@ class Job:
     op: str
     dtype: str
     settings: Settings
+    contiguous: bool = False
+    """Whether to keep to contiguous input, since another layout killed the function."""
 
     def target(self) -> Target:
         with watched():
-            return replace(self.make(self.dtype), name=self.function, watch=watched)
+            target = self.make(self.dtype)
+        limits = replace(target.limits, contiguous=True) if self.contiguous else target.limits
+        return replace(target, name=self.function, limits=limits, watch=watched)
 
     def unchecked(self, reason: str) -> Verdict:
         return Verdict(self.function, self.op, self.dtype, unchecked=(reason,))
 
+    def broken_off(self, reason: str) -> Verdict:
+        return replace(self.unchecked(f"anything, since {reason}"), is_broken_off=True)
+
 
 def supervise(worker: Worker, job: Job) -> Verdict:
+    """Whatever happens to this job, the other verdicts still stand."""
     try:
-        verdict = worker.run(_verdict, job)
+        return _survived(worker, job)
     except Death as death:
-        if death.last_call is None:
-            return job.unchecked(f"anything, since while it was loaded {death.reason}")
-        if death.last_call[0].unusual and not job.settings.strict:
-            verdict = supervise(worker, replace(job, settings=replace(job.settings, unusual=False)))
-            x = death.last_call[0].wide[0]
-            note = f"overflow: on {x.size:,} values from {x.min():g} to {x.max():g}, {death.reason}"
-            return replace(verdict, notes=(*verdict.notes, note))
-        return _after_death(worker, job, death)
-    if any(failure.law in (runs.name, gradient_runs.name) for failure in verdict.failures):
-        worker.stop()  # After an error on a GPU, every later call in the process fails too.
-    return verdict
+        return job.broken_off(death.outside_a_call)
+    except CannotCheck as error:
+        return job.unchecked(str(error))
+    except Exception as error:
+        return job.broken_off(_raised(error))
 
 
 def sweep_in_worker(job: Job, patterns: range) -> Sweep:
     return sweep_part(bind_for_sweep(job.target()), patterns)
 
 
+def _survived(worker: Worker, job: Job) -> Verdict:
+    try:
+        verdict = worker.run(_verdict, job)
+    except Death as death:
+        if death.last_call is None:
+            raise
+        return _after_death(worker, job, death)
+    if any(failure.law in (runs.name, gradient_runs.name) for failure in verdict.failures):
+        worker.stop()  # After an error on a GPU, every later call in the process fails too.
+    return verdict
+
+
 def _verdict(job: Job) -> Verdict:
     try:
         return reach_verdict(job.target(), job.settings)
-    except CannotCheck as error:
-        return job.unchecked(str(error))
-    except Exception as error:  # From one of the user's laws, say. The other verdicts still stand.
-        where = " ".join(getattr(error, "__notes__", ()))
-        return job.unchecked(
-            f"anything, since the check itself raised {describe(error)}. {where}".strip()
-        )
+    except CannotCheck:
+        raise
+    except Exception as error:  # One that a user's law raised may not pickle.
+        return job.broken_off(_raised(error))
+
+
+def _raised(error: BaseException) -> str:
+    where = " ".join(getattr(error, "__notes__", ()))
+    return f"the check itself raised {describe(error)}. {where}".strip()
 
 
 def _after_death(worker: Worker, job: Job, death: Death) -> Verdict:
-    (case, framework, limits), reason, budget = death.last_call, death.reason, Budget(0)
-    deadline = time.monotonic() + _MINIMISING_SECONDS
-
-    def dies(case: Case) -> bool:
-        nonlocal reason
-        budget.spend(case)
-        try:
-            if time.monotonic() < deadline:
-                worker.run(_call, job, (case, framework, limits))
-        except Death as again:
-            if not again.slow:
-                reason = again.reason
-                return True
-        return False
-
-    if not death.slow:
-        case = Minimiser(case, dies, limits, budget).run(())
-    try:
-        return worker.run(_verdict_on_death, job, (case, framework, limits), reason)
-    except Death:
-        return job.unchecked(f"anything: {reason}")
-
-
-@isolated()
-def _call(job: Job, call: Call) -> None:
-    target, (case, framework, _) = job.target(), call
-    kernel = BoundKernel(target, frameworks.framework_named(framework, target.device))
-    with suppress(Broken, Inapplicable):
-        (kernel.differentiate if case.cotangents else kernel.call)(case)
-
-
-def _verdict_on_death(job: Job, call: Call, reason: str) -> Verdict:
-    case, framework, _ = call
-    law = gradient_runs if case.cotangents else runs
-    failure = with_reproducer(law.failure(case, reason), job.target(), job.settings)
-    laws = {law.name: law.group}
-    return Verdict(
-        job.function, job.op, job.dtype, framework, None, (failure,), laws=laws, broken=(*laws,)
+    case, framework, _ = death.last_call
+    if case.unusual and job.settings.unusual:
+        kind, held = _what_is_unusual(case)
+        if kind not in job.settings.strict:
+            rest = supervise(worker, replace(job, settings=replace(job.settings, unusual=False)))
+            return replace(rest, notes=(*rest.notes, f"{kind}: on {held}, {death.reason}"))
+    failure = Inquest(worker, job.target, death).failure(job.settings)
+    rest = Verdict(job.function, job.op, job.dtype)
+    if failure.case.layouts and not job.contiguous:
+        rest = supervise(worker, replace(job, contiguous=True))
+    return replace(
+        rest,
+        framework=framework,
+        failures=(failure, *rest.failures),
+        laws={**rest.laws, failure.law: failure.group},
+        broken=tuple(dict.fromkeys([failure.law, *rest.broken])),
     )
+
+
+def _what_is_unusual(case: Case) -> tuple[str, str]:
+    """The kind of note, and the input in words."""
+    values = np.concatenate([each.ravel() for each in case.wide])
+    if count := np.count_nonzero(np.isnan(values)):
+        return "nan", f"{values.size:,} values with {count:,} NaN among them"
+    layouts = "".join(f", with {name} {layout}" for name, layout in case.layouts.items())
+    return "overflow", f"{values.size:,} values from {values.min():g} to {values.max():g}{layouts}"

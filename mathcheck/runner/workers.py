@@ -5,6 +5,7 @@ supervisor kills it when it runs past that, grows too large or prints too much, 
 file to learn what it was given. This is no sandbox: the code has the user's own rights.
 """
 
+import functools
 import multiprocessing
 import os
 import pickle
@@ -18,13 +19,14 @@ from concurrent import futures
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing import connection, forkserver
+from multiprocessing.context import BaseContext
 from pathlib import Path
 from queue import LifoQueue
 from typing import Any, Self, TypeVar
 
 import psutil
 
-from mathcheck.errors import CannotCheck
+from mathcheck.errors import CannotCheck, describe
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")
@@ -37,18 +39,23 @@ _IMPORT_SECONDS = 20
 _EXIT_SECONDS = 1
 _POLL_SECONDS = 0.05
 
-# A fork server restarts a crashed worker in milliseconds. Plain fork is unsafe beside threads.
-_FORKS = "forkserver" in multiprocessing.get_all_start_methods()
-_CONTEXT = multiprocessing.get_context("forkserver" if _FORKS else "spawn")
-
 
 @dataclass(eq=False)
 class Death(Exception):
-    """A worker died. `last_call` is what it last wrote down, and `slow` that it took a while to."""
+    """A worker died. `last_call` is the call that it was in, and `slow` that it took a while to."""
 
     reason: str
     last_call: Any
     slow: bool
+    was_watched: bool
+    """Whether it was calling or importing the user's code."""
+
+    @property
+    def outside_a_call(self) -> str:
+        """The reason, for a death that is no failure of the function."""
+        if self.was_watched:
+            return f"while it was loaded {self.reason}"
+        return f"the check itself died, outside any call of the function: {self.reason}"
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,7 @@ class _Journal:
     folder: Path
     deadline: Any
     timeout: float
+    start: Path
 
     @property
     def call(self) -> Path:
@@ -81,19 +89,28 @@ def watched(call: object = None) -> Iterator[None]:
     try:
         yield
     finally:
-        _journal.deadline.value = 0
         with suppress(OSError, ValueError):  # The user's code may have closed it.
             sys.stdout.flush()
         if printed := _journal.output.stat().st_size:
             if printed >= MOST_OUTPUT:
                 os._exit(1)
             os.truncate(_journal.output, 0)
+        _journal.deadline.value = 0
+
+
+def starting_folder() -> Path:
+    """In a worker: where the command was run, wherever the user's code has gone since."""
+    return _journal.start
 
 
 def _start(journal: _Journal) -> int:
     global _journal
     _journal = journal
     os.environ.pop("PYTHONSAFEPATH", None)
+    # Or else JAX takes three quarters of a GPU in each worker.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    # A user's own strategies would leave a cache in the working folder.
+    os.environ["HYPOTHESIS_STORAGE_DIRECTORY"] = str(journal.folder / "hypothesis")
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The supervisor decides what Ctrl-C does.
     with journal.output.open("ab") as output:
         os.dup2(output.fileno(), 1)
@@ -113,12 +130,23 @@ def warm_up() -> None:
     """Have the workers' imports run while the caller does its own."""
     # Idle OpenMP threads would spin on the cores of the other workers.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    if _FORKS:
-        _CONTEXT.set_forkserver_preload(_PRELOADED)
-        # Or else the server would import from the user's folder in place of what is installed.
-        os.environ["PYTHONSAFEPATH"] = "1"
+    _context()
+
+
+@functools.cache
+def _context() -> BaseContext:
+    """A fork server restarts a crashed worker in milliseconds. Fork is unsafe beside threads."""
+    # Or else the server would import from the user's folder in place of what is installed.
+    os.environ["PYTHONSAFEPATH"] = "1"
+    try:
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload(_PRELOADED)
         forkserver.ensure_running()
+    except (ValueError, OSError):  # Windows has none, and a long TMPDIR no room for its socket.
+        return multiprocessing.get_context("spawn")
+    finally:
         del os.environ["PYTHONSAFEPATH"]
+    return context
 
 
 class Worker:
@@ -127,7 +155,7 @@ class Worker:
     def __init__(
         self, folder: Path, timeout: float, memory: float, stopping: threading.Event
     ) -> None:
-        self._journal = _Journal(folder, _CONTEXT.RawValue("d", 0), timeout)
+        self._journal = _Journal(folder, _context().RawValue("d", 0), timeout, Path.cwd())
         self._memory, self._stopping = memory, stopping
         self._pool: futures.ProcessPoolExecutor | None = None
 
@@ -145,10 +173,12 @@ class Worker:
             if overrun := self._overrun():
                 raise self._death(overrun)
             # A child of its own may hold its pipes open, and the pool would then wait for ever.
-            if not psutil.pid_exists(self._usage.pid):
+            if not self._is_alive():
                 raise self._death(None)
         if isinstance(future.exception(), futures.BrokenExecutor):
             raise self._death(None)
+        if isinstance(error := future.exception(), SystemExit):  # It must not become our status.
+            raise CannotCheck(f"Your code raised {describe(error)}, outside the function.")
         return future.result()
 
     def stop(self) -> None:
@@ -167,7 +197,7 @@ class Worker:
         self._pool = None
 
     def _launch(self) -> futures.ProcessPoolExecutor:
-        pool = futures.ProcessPoolExecutor(1, _CONTEXT, _start, (self._journal,))
+        pool = futures.ProcessPoolExecutor(1, _context(), _start, (self._journal,))
         try:
             pid = pool.submit(os.getpid).result()
         except futures.BrokenExecutor as error:
@@ -175,6 +205,11 @@ class Worker:
         self._process = next(each for each in multiprocessing.active_children() if each.pid == pid)
         self._pool, self._usage = pool, psutil.Process(pid)
         return pool
+
+    def _is_alive(self) -> bool:
+        with suppress(psutil.NoSuchProcess):
+            return self._usage.status() != psutil.STATUS_ZOMBIE
+        return False
 
     def _overrun(self) -> str | None:
         if 0 < self._journal.deadline.value < time.monotonic():
@@ -193,12 +228,15 @@ class Worker:
         )
 
     def _death(self, overrun: str | None) -> Death:
+        was_watched = bool(self._journal.deadline.value)
         self.stop()
-        flood = self._flood()
+        flood, call = self._flood(), None
+        if was_watched:
+            # Killed between two calls, it may have been writing down the next.
+            with suppress(pickle.UnpicklingError, EOFError):
+                call = pickle.loads(self._journal.call.read_bytes())
         reason = overrun or flood or self._exit()
-        return Death(
-            reason, pickle.loads(self._journal.call.read_bytes()), slow=bool(overrun) and not flood
-        )
+        return Death(reason, call, bool(overrun) and not flood, was_watched)
 
     def _exit(self) -> str:
         code = self._process.exitcode or 0
@@ -212,15 +250,10 @@ class Worker:
 
 
 class Workers:
-    """A worker for each core. Leaving the `with` block, by Ctrl-C too, kills them all."""
+    """Several workers. Leaving the `with` block, by Ctrl-C too, kills them all."""
 
-    def __init__(self, count: int | None, timeout: float, memory: float | None) -> None:
-        self._count = count or (
-            len(os.sched_getaffinity(0))
-            if hasattr(os, "sched_getaffinity")
-            else os.cpu_count() or 1
-        )
-        self._timeout, self._memory = timeout, memory or psutil.virtual_memory().total / 4
+    def __init__(self, count: int, timeout: float, memory: float) -> None:
+        self._count, self._timeout, self._memory = count, timeout, memory
 
     def __enter__(self) -> Self:
         self._folder, self._stopping = (

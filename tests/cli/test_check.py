@@ -121,6 +121,10 @@ def test_two_files_of_one_name_stay_apart(cli):
         (["scipy.special.softmax"], "Did you mean scipy.special:softmax"),
         (["broken.py"], "Cannot import broken.py: ModuleNotFoundError: No module named 'nowhere'"),
         (["exits.py"], "Cannot import exits.py: SystemExit"),
+        (["parses.py"], "It reads the command line with argparse as it is imported"),
+        (["work.ipynb"], "work.ipynb is a notebook"),
+        (["notes/work.ipynb:tanh"], "notes/work.ipynb is a notebook"),
+        (["exits_later.py"], "Your code raised SystemExit"),
         (["aborts.py"], "Cannot load the code: it crashed"),
         (["empty.py"], "No function in empty.py is named after an op"),
         (["nowhere:f", "--as", "tanh"], "No module named 'nowhere'"),
@@ -132,6 +136,9 @@ def test_what_cannot_be_checked_exits_2(cli, arguments, message):
         "__init__(self, n): pass",
         "broken.py": "import nowhere",
         "exits.py": "raise SystemExit(0)",
+        "parses.py": "import argparse; p = argparse.ArgumentParser(); p.add_argument('--n', "
+        "required=True); p.parse_args()",
+        "exits_later.py": "class Tanh:\n    def __init__(self): raise SystemExit(0)",
         "aborts.py": "import os; os.abort()",
         "empty.py": "",
     }

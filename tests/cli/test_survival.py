@@ -6,8 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
+
+from mathcheck.engine.target import Settings
+from mathcheck.properties.inputs.cases import Case
+from mathcheck.properties.ops import OPS
+from mathcheck.runner.jobs import Job, supervise
+from mathcheck.runner.workers import Death
 
 SOUND = "def softplus(x): return np.logaddexp(x, np.float32(0))"
 
@@ -80,6 +87,7 @@ def tanh(x):
 """
     (tmp_path / "k.py").write_text(f"import numpy as np\n{SOUND}\n{hangs}")
     command = [sys.executable, "-m", "mathcheck", "check", "k.py", "-j", "1", "--json", "r.json"]
+    command += ["--junit", "r.xml"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as run:
         fifo.read_text()
         children = psutil.Process(run.pid).children(recursive=True)
@@ -89,6 +97,7 @@ def tanh(x):
     assert "PASS softplus" in output
     assert "Interrupted after 1 of 2 checks" in output
     assert json.loads((tmp_path / "r.json").read_text())["interrupted"]
+    assert 'errors="1"' in (tmp_path / "r.xml").read_text()
     alive = psutil.wait_procs(children, timeout=3)[1]
     assert all(each.status() == psutil.STATUS_ZOMBIE for each in alive)
 
@@ -99,3 +108,55 @@ def test_a_crash_on_input_that_users_do_not_bring_is_a_note(cli):
     assert result.exit_code == 0
     assert "it crashed the process" in result.output
     assert cli("check", "k.py", "--strict").exit_code == 1
+
+
+@pytest.mark.parametrize(
+    ("values", "note"),
+    [
+        ([1, np.nan], "nan: on 2 values with 1 NaN among them, it died"),
+        ([1, 1e30], "overflow: on 2 values from 1 to 1e+30, it died"),
+    ],
+)
+def test_the_note_on_such_a_crash_says_what_the_input_holds(values, note):
+    form = OPS["tanh"].signature.form(1, None, 1, {})
+    case = Case(form, {"x": np.array(values)}, unusual=True)
+
+    class Dying:
+        def run(self, function, job):
+            if job.settings.unusual:
+                raise Death("it died", (case, "numpy", None), slow=False, was_watched=True)
+            return job.unchecked("the rest")
+
+    assert supervise(Dying(), Job(None, "f", "tanh", "float64", Settings())).notes == (note,)
+
+
+@pytest.mark.parametrize(
+    ("death", "detail"), [("os.abort()", "it crashed"), ("time.sleep(600)", "it hung")]
+)
+def test_a_death_that_needs_a_layout_hides_no_other_fault(cli, death, detail):
+    source = f"""
+import os, time
+def tanh(x):
+    if not x.flags.c_contiguous:
+        {death}
+    return np.where(x.size > 1000, 0, np.tanh(x))
+"""
+    cli("check", "k.py", "--timeout", "2", "--json", "r.json", files={"k.py": source})
+    (verdict,) = json.loads(Path("r.json").read_text())["verdicts"]
+    died, wrong = verdict["failures"]
+    assert detail in died["detail"]
+    assert died["inputs"][0]["layout"] != "contiguous"
+    assert wrong["law"] == "matches_reference"
+    assert {"runs", "matches_reference"} <= set(verdict["broken"])
+
+
+def test_an_interrupt_during_the_import_replaces_an_earlier_green_report(tmp_path):
+    subprocess.run(["mkfifo", tmp_path / "started"], check=True)
+    (tmp_path / "k.py").write_text("import time; open('started', 'w').close(); time.sleep(600)")
+    (tmp_path / "r.xml").write_text("green")
+    command = [sys.executable, "-m", "mathcheck", "check", "k.py", "--junit", "r.xml"]
+    with subprocess.Popen(command, cwd=tmp_path) as run:
+        (tmp_path / "started").read_text()
+        run.terminate()
+    assert run.returncode == 130
+    assert 'errors="1"' in (tmp_path / "r.xml").read_text()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mathcheck.reports.files import write_whole
+from mathcheck.cli.common import write_file
 
 if TYPE_CHECKING:
     from mathcheck.lessons.trainer import Runs
@@ -17,4 +17,4 @@ def write_runs(path: Path, all_runs: Sequence["Runs"]) -> None:
         for runs in all_runs
         for seed, accuracy in enumerate(runs.accuracy.tolist())
     ]
-    write_whole(path, json.dumps({"runs": records}).encode() + b"\n")
+    write_file(path, json.dumps({"runs": records}).encode() + b"\n")
