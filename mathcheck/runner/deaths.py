@@ -38,7 +38,8 @@ class Inquest:
         case, _, limits = self.death.last_call
         if case.layouts:  # Even at the price of another hang: the search depends on the answer.
             self._dies(replace(case, layouts={}), may_be_slow=True)
-        if not self.death.slow:
+        # Rows that lie far apart are few already, and a single one has no such layout.
+        if not (self.death.slow or "far" in self.death.last_call[0].layouts.values()):
             budget, deadline = Budget(0), time.monotonic() + _MINIMISING_SECONDS
 
             def dies(case: Case) -> bool:

@@ -108,5 +108,6 @@ def _what_is_unusual(case: Case) -> tuple[str, str]:
     values = np.concatenate([each.ravel() for each in case.wide])
     if count := np.count_nonzero(np.isnan(values)):
         return "nan", f"{values.size:,} values with {count:,} NaN among them"
-    layouts = "".join(f", with {name} {layout}" for name, layout in case.layouts.items())
-    return "overflow", f"{values.size:,} values from {values.min():g} to {values.max():g}{layouts}"
+    if far := [name for name, layout in case.layouts.items() if layout == "far"]:
+        return "overflow", f"rows of {far[0]} that lie past an offset of 2³¹"
+    return "overflow", f"{values.size:,} values from {values.min():g} to {values.max():g}"

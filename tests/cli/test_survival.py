@@ -6,15 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import psutil
 import pytest
-
-from mathcheck.engine.target import Settings
-from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.ops import OPS
-from mathcheck.runner.jobs import Job, supervise
-from mathcheck.runner.workers import Death
 
 SOUND = "def softplus(x): return np.logaddexp(x, np.float32(0))"
 
@@ -102,32 +95,27 @@ def tanh(x):
     assert all(each.status() == psutil.STATUS_ZOMBIE for each in alive)
 
 
-def test_a_crash_on_input_that_users_do_not_bring_is_a_note(cli):
-    files = {"k.py": "import os\ndef tanh(x): return np.tanh(x) if x.max() < 1e6 else os.abort()"}
-    result = cli("check", "k.py", files=files)
-    assert result.exit_code == 0
-    assert "it crashed the process" in result.output
-    assert cli("check", "k.py", "--strict").exit_code == 1
-
-
 @pytest.mark.parametrize(
-    ("values", "note"),
+    ("fatal", "kind", "held"),
     [
-        ([1, np.nan], "nan: on 2 values with 1 NaN among them, it died"),
-        ([1, 1e30], "overflow: on 2 values from 1 to 1e+30, it died"),
+        ("x.max() > 1e6", "overflow", "values from"),
+        ("np.isnan(x).any()", "nan", "1 NaN among them"),
+        pytest.param(
+            "x.strides[0] * len(x) > 2**31",
+            "overflow",
+            "past an offset of 2³¹",
+            marks=pytest.mark.skipif(sys.platform != "linux", reason="needs a sparse mapping"),
+        ),
     ],
 )
-def test_the_note_on_such_a_crash_says_what_the_input_holds(values, note):
-    form = OPS["tanh"].signature.form(1, None, 1, {})
-    case = Case(form, {"x": np.array(values)}, unusual=True)
-
-    class Dying:
-        def run(self, function, job):
-            if job.settings.unusual:
-                raise Death("it died", (case, "numpy", None), slow=False, was_watched=True)
-            return job.unchecked("the rest")
-
-    assert supervise(Dying(), Job(None, "f", "tanh", "float64", Settings())).notes == (note,)
+def test_a_crash_on_input_that_users_do_not_bring_is_a_note(cli, fatal, kind, held):
+    files = {"k.py": f"import os\ndef tanh(x): return os.abort() if {fatal} else np.tanh(x)"}
+    assert cli("check", "k.py", "--json", "r.json", files=files).exit_code == 0
+    (note,) = json.loads(Path("r.json").read_text())["verdicts"][0]["notes"]
+    assert note.startswith(f"{kind}: ")
+    assert held in note
+    assert "it crashed the process" in note
+    assert cli("check", "k.py", "--strict").exit_code == 1
 
 
 @pytest.mark.parametrize(
