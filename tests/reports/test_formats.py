@@ -111,7 +111,7 @@ def test_html_is_one_page_in_which_users_text_stays_text(report):
     assert "<script" not in page
     assert "&lt;script&gt;[bold]\\x1b" in page
     assert "http" not in page
-    assert page.count("<svg") == 6
+    assert page.count('aria-label="Error over allowance against') == 6
     assert report.failures[0].cause in page
 
 
