@@ -19,6 +19,7 @@ SETS = {
     "NumPy": ["numpy_ops"],
     "frameworks": ["torch_ops", "jax_ops"],
     "fused": ["numpy_fused", "torch_fused"],
+    "reported": ["reported"],
 }
 COLUMNS = ["faults caught", "false alarms", "passing, s", "failing, s", "right causes"]
 

@@ -19,7 +19,7 @@ from mathcheck.properties.inputs.layouts import layout_of
 from mathcheck.properties.precision import DTYPES, Array, dtype_of, is_real
 
 MOST_ELEMENTS = 2**28
-"""In one argument. Its float64 copy alone takes 2 GB."""
+"""In one argument. In float32 that is 1 GB, of which a call holds several copies."""
 
 
 @dataclass(frozen=True)

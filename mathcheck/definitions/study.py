@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from mathcheck.definitions.bound import Traced
 from mathcheck.definitions.builders import Builder, builder_of
 from mathcheck.definitions.calls import Call, in_dtype, natural_dtype
 from mathcheck.definitions.definition import Definition, Run
+from mathcheck.definitions.parts import in_parts
 from mathcheck.definitions.signature import Declared, output_dims, small_sizes, with_sizes
 from mathcheck.engine.parameters import Parameters
 from mathcheck.engine.target import Function, Settings, name_of
@@ -28,7 +31,7 @@ from mathcheck.properties.inputs.regimes import PLAIN, Regime
 from mathcheck.properties.laws.law import Inapplicable
 from mathcheck.properties.laws.universal import EVERY_FUNCTION
 from mathcheck.properties.ops import Op
-from mathcheck.properties.precision import DTYPES, FLOAT8, Precision, is_real, widen
+from mathcheck.properties.precision import DTYPES, FLOAT8, Array, Precision, is_real, widen
 
 _LARGEST_INTERMEDIATE, _MOST_OPERATIONS = 2**22, 2000
 """A run with noise takes about a tenth of a second at either."""
@@ -78,7 +81,17 @@ def op_from_definition(
 
     form = form_of(call)
     form = replace(form, arguments=(*form.arguments, *held), usual=small_sizes(form))
-    study = _Study(prepared, form, list(_frameworks(definition, call.framework or framework)))
+    candidates = list(_frameworks(definition, call.framework or framework))
+    form = in_parts(
+        form, partial(_results, prepared, candidates), can_cut=not (builder or form.usual)
+    )
+    if repeats := form.repeats:
+        left_out.append(
+            f"more than {repeats.rows:,} different rows along axis {repeats.axis}, which were "
+            "repeated "
+            "to the full size, and the gradients of arguments without those rows"
+        )
+    study = _Study(prepared, form, candidates)
     if builder:
         study.build_with(builder, form_of)
     oracle = Traced(
@@ -254,6 +267,18 @@ class _Study:
 
 def _as_given(form: Form, sizes: Sizes) -> Case:
     return Recipe(form, sizes, (PLAIN,), source="given").build()
+
+
+def _results(prepared: Prepared, candidates: Sequence[str], case: Case) -> list[Array]:
+    """What it returns and what it writes, in the first framework that runs it."""
+    for name in candidates:
+        with suppress(Exception):
+            run = Definition(prepared, frameworks.framework_named(name)).run(case)
+            return [
+                *run.results.values(),
+                *(run.after[name] for name in sorted(_written(case, run))),
+            ]
+    return []
 
 
 def _written(case: Case, run: Run) -> set[str]:

@@ -8,12 +8,17 @@ from mathcheck.properties.inputs.cases import Case
 _ELEMENTS = 3000
 """Judging this many elements takes as long as the fixed cost of a small case, which is the unit."""
 
+_ONLY_CALLED = 10
+"""An element that is passed to the function and not judged costs this many times less."""
+
 _COMPILING = 80
 """What compiling for a new shape costs."""
 
 
 def price(case: Case) -> float:
-    return 1 + sum(each.size for each in case.arrays.values()) / _ELEMENTS
+    repeats = case.form.repeats
+    calling = repeats.length / repeats.rows / _ONLY_CALLED if repeats else 0
+    return 1 + (1 + calling) * sum(each.size for each in case.arrays.values()) / _ELEMENTS
 
 
 @dataclass

@@ -4,13 +4,14 @@ import re
 import reprlib
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from mathcheck.engine.parameters import Parameters
+from mathcheck.engine.repeats import folded, whole
 from mathcheck.engine.returned import in_order
 from mathcheck.engine.target import Target
 from mathcheck.errors import CannotCheck, describe, first_line
@@ -99,7 +100,7 @@ class BoundKernel:
 
     def raw(self, case: Case) -> Arrays:
         """The very objects that the function returns."""
-        return self._guarded(case, self._inference, self._laid_out(case))[0]
+        return self._guarded(case, self._inference, self._laid_out(whole(case)))[0]
 
     def call(self, case: Case, junk: float = np.nan, fresh: float | None = None) -> Outcome:
         return self._outcome(case, self._inference, junk, fresh)
@@ -205,7 +206,8 @@ class BoundKernel:
     def _outcome(
         self, case: Case, action: _Action, junk: float = np.nan, fresh: float | None = None
     ) -> Outcome:
-        views = self._laid_out(case, junk, fresh)
+        given = whole(case)
+        views = self._laid_out(given, junk, fresh)
         watched = {
             name: view
             for name, view in views.items()
@@ -220,24 +222,31 @@ class BoundKernel:
             name
             for name in touched
             if case.form.named[name].role in ("input", "parameter")
-            and views[name].tobytes() != case.arrays[name].tobytes()
+            and views[name].tobytes() != given.arrays[name].tobytes()
         ]
-        return Outcome(
-            self._numbers(results),
-            tuple(changed),
-            lambda: self._numbers(results),
-            tuple(name for name in touched if _is_changed_outside(views[name], before[name])),
-            self._numbers(gradients),
-        )
+        strayed = tuple(name for name in touched if _is_changed_outside(views[name], before[name]))
 
-    def _numbers(self, results: Arrays) -> dict[str, Array]:
-        return {name: self._number(each) for name, each in results.items()}
+        def read(arrays: Arrays) -> list[dict[str, Array]]:
+            numbers = {name: self._number(each) for name, each in arrays.items()}
+            if case.form.repeats:
+                return folded(numbers, case.form.repeats)
+            return [{name: each.copy() for name, each in numbers.items()}]
+
+        # A trial may be kept as evidence, and must not keep a very large result alive.
+        pairs, kept = (
+            zip(read(results), read(gradients), strict=True),
+            {} if case.form.repeats else results,
+        )
+        first, *extremes = (
+            Outcome(y, tuple(changed), lambda: read(kept)[0], strayed, d) for y, d in pairs
+        )
+        return replace(first, extremes=tuple(extremes))
 
     def _number(self, result: Any) -> Array:
         try:
             values = self.framework.to_numpy(result)
             if is_real(values) or values.dtype.kind in "iub":
-                return values.copy()
+                return values
         except (TypeError, ValueError, RuntimeError):
             pass
         raise Broken(f"it returned {reprlib.repr(result)}, not an array of numbers")

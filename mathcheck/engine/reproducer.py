@@ -49,7 +49,7 @@ def with_reproducer(failure: Failure, target: Target, settings: Settings) -> Fai
         failure.case,
         failure.case.recipe and failure.case.recipe.source == "ordinary" and not failure.miss,
     )
-    needs_search = failure.cause == KEEPS_STATE.text or is_statistical
+    needs_search = failure.cause == KEEPS_STATE.text or case.form.repeats or is_statistical
     if not needs_search and _is_writable(case, target.said["inputs"]):
         arguments += _replayed(script, case, target, keywords)
         return replace(failure, reproducer=script.call("replay", arguments, keywords))

@@ -10,7 +10,7 @@ import numpy as np
 
 from mathcheck.engine import explain, plan
 from mathcheck.engine.bind import Refused, bind
-from mathcheck.engine.budget import Budget
+from mathcheck.engine.budget import Budget, price
 from mathcheck.engine.kernel import BoundKernel
 from mathcheck.engine.reproducer import with_reproducer
 from mathcheck.engine.results import Verdict
@@ -54,7 +54,13 @@ def reach_verdict(target: Target, settings: Settings) -> Verdict:
     with _judging(kernel), closing(plan.cases(search, settings)) as cases:
         search.run(cases)
         # These laws try input that users do not bring. It may kill the function, so it comes last.
-        if search.passing and not search.broken and settings.unusual and settings.effort >= 1:
+        if (
+            search.passing
+            and not search.broken
+            and settings.unusual
+            and settings.effort >= 1
+            and price(search.passing[0].case) < _SEARCH / 10
+        ):
             unusual = replace(search.passing[0].case, unusual=True)
             search.judge(unusual, [law for law in search.laws if not law.every])
         return _verdict(search, explain.failures(search), settings)

@@ -81,8 +81,8 @@ class Case:
 
     @cached_property
     def size(self) -> int:
-        """Of the largest array that is passed."""
-        return max(each.size for name, each in self.arrays.items() if not name.startswith(HELD))
+        """Of the largest array that is passed, and at least 1."""
+        return max(1, *(x.size for name, x in self.arrays.items() if not name.startswith(HELD)))
 
     @property
     def is_consistent(self) -> bool:

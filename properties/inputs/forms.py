@@ -170,6 +170,17 @@ class Stress:
     """The size of the other dimensions, beside a long one."""
 
 
+@dataclass(frozen=True)
+class Repeats:
+    """These arguments hold only `rows` along an axis. A kernel gets them repeated up to
+    `length`."""
+
+    names: frozenset[str]
+    axis: int
+    rows: int
+    length: int
+
+
 @dataclass(frozen=True, eq=False)
 class Form:
     """One way to call an op: for most ops, a rank and an axis."""
@@ -211,6 +222,7 @@ class Form:
     reach."""
     landmarks: tuple[float, ...] = ()
     """Values at which the op itself changes course."""
+    repeats: Repeats | None = None
     make: Callable[["Form", Sizes, int], "Form"] | None = None
     """For arguments that depend on each other: the form of one case, from its sizes and a seed."""
 

@@ -38,6 +38,9 @@ class Outcome:
     strayed: tuple[str, ...] = ()
     """The arrays outside which it wrote."""
     gradients: Mapping[str, Array] = field(default_factory=dict)
+    extremes: tuple["Outcome", ...] = ()
+    """Where rows were repeated, `results` has the first repeat, and these the least and
+    greatest."""
 
     def is_same(self, other: "Outcome") -> bool:
         """Whether the results are the same, bit for bit."""
@@ -273,6 +276,11 @@ class Trial:
         other = self.of(self.case)
         other.outcome = outcome
         return other.value_claims
+
+    def gradient_claims_on(self, outcome: Outcome) -> list[Claim]:
+        other = self.of(self.case)
+        other.outcome, other.backward = self.outcome, outcome
+        return other.gradient_claims
 
     @cached_property
     def _values(self) -> tuple[list[Expected], list[Claim]]:

@@ -19,6 +19,9 @@ from mathcheck.properties.laws.unusual import UNUSUAL, is_as_accurate_as_its_inp
 from mathcheck.properties.oracle import exact
 from mathcheck.properties.precision import MARGIN, REALS, Array, Precision, is_real, widen
 
+_CACHED = 2**20
+"""Looking for a stale result takes two more cases for each argument, so it ends at this size."""
+
 
 @law(group="values", gate=True)
 def runs(f: Trial, *args: Array) -> bool:
@@ -75,6 +78,8 @@ def leaves_inputs_unchanged(f: Trial, *args: Array) -> None:
 @law(group="state", every=13, largest=20000)
 def leaves_results_unchanged(f: Trial, *args: Array) -> None:
     """A later call leaves an earlier result as it is."""
+    if f.case.form.repeats:
+        raise Inapplicable
     first = f.of(f.case).called().outcome
     _on_other_values(f, f.case.first).called()
     if not all(map(_identical, first.reread().values(), first.results.values())):
@@ -84,7 +89,7 @@ def leaves_results_unchanged(f: Trial, *args: Array) -> None:
 @law(group="state", every=8, largest=20000)
 def is_repeatable(f: Trial, *args: Array) -> Iterator[Claim]:
     """A result depends on the arguments alone."""
-    for name in f.case.form.inputs:
+    for name in f.case.form.inputs if f.case.size < _CACHED else ():
         if f.case.form.named[name].domain.varies and _is_stale(f, name):
             raise Broken(f"the next call, with other values for {name}, gave the same result")
     again = f.of(f.case).called()
@@ -103,7 +108,7 @@ def is_finite(f: Trial, *args: Array) -> Iterator[Claim]:
 @law(group="values")
 def matches_reference(f: Trial, *args: Array) -> list[Claim]:
     """The result is within the derived bound of the true value."""
-    return f.value_claims
+    return f.value_claims + _in_later_repeats(map(f.claims_on, f.outcome.extremes))
 
 
 @law(group="values")
@@ -139,7 +144,7 @@ def gradient_is_finite(f: Trial, *args: Array) -> Iterator[Claim]:
 @law(group="gradients")
 def gradient_matches_reference(f: Trial, *args: Array) -> list[Claim]:
     """Each component of each gradient is within the derived bound of the true one."""
-    return f.gradient_claims
+    return f.gradient_claims + _in_later_repeats(map(f.gradient_claims_on, f.backward.extremes))
 
 
 @law(group="gradients", every=60, largest=1000)
@@ -191,6 +196,11 @@ _EVERY = (
 )
 EVERY_FUNCTION = (*_EVERY, is_as_accurate_as_its_inputs_allow, *UNUSUAL)
 EVERY_OP = (*_EVERY, gradient_matches_finite_differences, *UNUSUAL)
+
+
+def _in_later_repeats(claims: Iterable[list[Claim]]) -> list[Claim]:
+    wrong = (claim for each in claims for claim in each if not claim.holds)
+    return [replace(claim, of=f"where the same rows come again, {claim.of}") for claim in wrong]
 
 
 def _same_shapes(what: str, got: Sequence[Array], expected: Iterable[Array]) -> None:

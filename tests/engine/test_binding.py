@@ -4,10 +4,11 @@ import functools
 
 import numpy as np
 import pytest
+from expecting import assert_reproduced
 from kernels import rms_norm, row_softmax, row_softmax_grad, sigmoid, softmax
 from scipy import special
 
-from mathcheck import CannotCheck, check
+from mathcheck import CannotCheck, check, reference
 
 
 class Callable:
@@ -147,3 +148,45 @@ def test_a_required_option_is_passed_and_any_other_parameter_is_asked_for():
 
 def test_a_class_stands_for_an_instance():
     assert check(Callable, "softmax").ok
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda out, x, weight, eps: np.copyto(out, rms_norm(x, weight, eps)),
+        lambda weight, x: rms_norm(x, weight),
+        lambda x, *, gamma, epsilon=1e-5: rms_norm(x, gamma, epsilon),
+        lambda x, bias=None: rms_norm(x) + (0 if bias is None else bias),
+    ],
+)
+def test_arguments_and_options_are_found_by_name(fn):
+    assert check(fn, "rms_norm", effort=0.3).ok
+
+
+@pytest.mark.parametrize(
+    ("fn", "variant"),
+    [
+        (lambda x, eps=1e-6: rms_norm(x), "eps=1e-05"),
+        (lambda x, weight=None: x if weight is None else rms_norm(x, weight), "weight=None"),
+        (lambda x, out=None: rms_norm(x), "out=..."),
+    ],
+)
+def test_a_parameter_is_tried_away_from_its_default(fn, variant):
+    report = check(fn, "rms_norm")
+    assert report.failures[0].case.form.variant in (variant, "eps=0.001")
+    assert_reproduced(report, fn)
+
+
+def test_options_settle_a_parameter_and_the_rest_are_listed():
+    report = check(lambda x, eps=1e-6, block=64: rms_norm(x), "rms_norm", options={"eps": 1e-6})
+    assert report.ok
+    assert "not checked: other values of block, which it was never passed" in report.notes
+
+
+def test_a_refused_value_of_an_option_is_said():
+    def gelu(x, approximate=False):
+        assert not approximate, "exact only"
+        return reference.gelu(x)
+
+    notes = check(gelu, "gelu", effort=0.1).notes
+    assert "not checked: approximate=True (it raised AssertionError: exact only)" in notes

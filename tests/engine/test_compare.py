@@ -1,5 +1,10 @@
+import dataclasses
+import functools
+
 import numpy as np
 import pytest
+from expecting import assert_reproduced
+from hypothesis import strategies
 
 import mathcheck
 from mathcheck import CannotCheck, compare
@@ -144,3 +149,194 @@ def test_a_random_definition_is_refused():
 
 def test_squares_of_tiny_inputs_raise_no_alarm():
     assert compare(lambda a: a / np.linalg.norm(a), lambda a: a / np.sqrt((a * a).sum()), ["n"]).ok
+
+
+def test_state_that_the_definition_writes_must_be_written():
+    def accumulate(total, x):
+        total += x
+        return total
+
+    def adds(total, x):
+        np.add(total, x, out=total)
+
+    def forgets(total, x):
+        return total + x
+
+    assert compare(adds, accumulate, ["n", "n"]).ok
+    assert_reproduced(
+        compare(forgets, accumulate, ["n", "n"]), forgets, adds, accumulate=accumulate
+    )
+
+
+def test_results_are_matched_by_key_and_may_be_dataclasses():
+    @dataclasses.dataclass
+    class Moments:
+        mean: np.ndarray
+        peak: np.ndarray
+
+    def moments(x):
+        return Moments(x.mean(-1), x.max(-1))
+
+    assert compare(lambda x: {"peak": x.max(-1), "mean": x.mean(-1)}, moments, ["rows n"]).ok
+    (failure,) = compare(
+        lambda x: {"top": x.max(-1), "mean": x.mean(-1)}, moments, ["rows n"]
+    ).failures
+    assert "expected result['mean'], result['peak']" in failure.detail
+
+
+def test_examples_keep_their_sign_only_where_it_is_needed():
+    seen = []
+
+    def kernel(x, variance, table, *, power):
+        seen.append((x.min(), variance.min(), table.tolist(), x.dtype.name))
+        return x / np.sqrt(variance + 1) ** power * table
+
+    inputs = {
+        "x": np.ones(6),
+        "variance": np.ones(6),
+        "table": mathcheck.fixed(np.arange(6.0)),
+        "power": 3,
+    }
+    assert compare(kernel, functools.partial(kernel), inputs, "float32").ok
+    lows, variances, tables, _ = zip(
+        *(each for each in seen if each[3] == "float32" and each[2][1] == 1), strict=True
+    )
+    assert (min(lows) < -1, min(variances) >= 0, tables[-1]) == (True, True, [0, 1, 2, 3, 4, 5])
+
+
+def test_examples_are_tried_as_they_are_and_reproduced():
+    def kernel(x, sign):
+        return np.where(x == 0.123, 0, sign * x)
+
+    def definition(x, sign):
+        return sign * x
+
+    report = compare(kernel, definition, [np.array([0.5, 0.123]), mathcheck.fixed(-1)])
+    assert_reproduced(report, kernel, definition, definition=definition)
+
+
+def test_a_list_of_arrays_is_one_argument():
+    def decay(weights, rate):
+        for each in weights:
+            each *= rate
+
+    assert compare(decay, decay, [["n", "m 2"], 0.5]).ok
+    (failure,) = compare(
+        lambda weights, rate: decay(weights[:1], rate), decay, [["n", "m 2"], 0.5]
+    ).failures
+    assert failure.detail.startswith("weights[1]")
+
+
+def test_a_cast_to_float32_in_a_numpy_definition_is_undone():
+    assert compare(
+        np.tanh, lambda x: np.tanh(x.astype(np.float32)).astype(x.dtype), ["n"], "float64"
+    ).ok
+    assert not compare(np.tanh, lambda x: np.tanh(x.astype(np.float16)).astype(x.dtype), ["n"]).ok
+
+
+def test_the_largest_integers_are_matched_exactly():
+    assert not compare(lambda x: x ^ (np.abs(x) > 2**60), lambda x: x.copy(), ["n: int64"]).ok
+
+
+@pytest.mark.parametrize(("factor", "ok"), [(1, True), (1.05, False)])
+def test_a_given_gradient_is_checked_against_a_numpy_definition(factor, ok):
+    def grad(a, b, cotangent):
+        return cotangent[:, None] * b * factor, cotangent @ a
+
+    report = compare(
+        np.matmul, lambda a, b: np.einsum("ij,j->i", a, b), ["m n", "n"], grad=grad, effort=0.3
+    )
+    assert report.ok == ok
+    assert "gradient_matches_reference" in report.verdicts[0].laws
+
+
+def test_lost_accuracy_in_a_tail_is_a_note():
+    def softplus(x):
+        return np.log(1 + np.exp(np.minimum(x, 30))) + np.maximum(x - 30, 0)
+
+    report = compare(softplus, softplus, ["n"])
+    assert any(note.startswith("tail") for note in report.notes)
+    assert not compare(softplus, softplus, ["n"], strict=True).ok
+
+
+def test_unused_slots_are_poisoned_unless_they_are_declared_finite():
+    def kernel(x, keep):
+        return (x * keep).sum(-1)
+
+    def definition(x, keep):
+        return np.where(keep, x, 0).sum(-1)
+
+    inputs = ["rows n", "rows n: bool"]
+    report = compare(kernel, definition, inputs)
+    assert "Limits(finite=True)" in report.failures[0].fix
+    assert_reproduced(report, kernel, definition, definition=definition)
+    assert compare(kernel, definition, inputs, limits=mathcheck.Limits(finite=True)).ok
+
+
+def test_a_read_past_the_end_is_named():
+    def kernel(x):
+        return x.sum() + 0 * np.lib.stride_tricks.as_strided(x, (len(x) + 1,))[-1]
+
+    (failure,) = compare(kernel, np.sum, ["n"], limits=mathcheck.Limits(contiguous=True)).failures
+    assert failure.cause.startswith("It reads outside its arrays")
+
+
+def test_a_value_at_the_definitions_own_threshold_is_tried():
+    assert not compare(
+        lambda x: np.where(x >= 12.5, 0, x), lambda x: np.where(x > 12.5, 0, x), ["n"]
+    ).ok
+
+
+def raises(n=4):
+    raise KeyError("no such size")
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        (["n: flaot8_e4m3"], r"Input 1 \(x\): Unknown dtype 'flaot8_e4m3'. Did you mean"),
+        (["n: 0..300 uint8"], "uint8 holds 0 to 255"),
+        (["n", "m: out"], "dimension m, which no input has"),
+        ([np.ones(3, complex)], "real or whole"),
+        (raises, r"The builder raised KeyError: 'no such size', when called with \(n=4\)"),
+        (lambda n: (np.ones(n),), "parameter n has no default"),
+        (lambda: (1, 2), "hold no array"),
+        (strategies.builds(raises), "The strategy raised KeyError"),
+    ],
+)
+def test_a_description_that_cannot_be_met_is_refused(inputs, message):
+    with pytest.raises(CannotCheck, match=message):
+        compare(np.tanh, lambda x: np.tanh(x), inputs)
+
+
+@pytest.mark.parametrize("wrong", [slice(0), slice(1), slice(-1, None), slice(40, None)])
+def test_a_large_input_is_judged_in_parts_and_every_row_counts(wrong, monkeypatch):
+    monkeypatch.setattr("mathcheck.definitions.parts._LARGE", 1000)
+    monkeypatch.setattr("mathcheck.definitions.parts._PART", 500)
+    seen = set()
+
+    def definition(x, weight):
+        seen.add(len(x))
+        return x @ weight
+
+    def kernel(x, weight):
+        assert x.shape == (200, 16)
+        y = x @ weight
+        y[wrong] = 0
+        return y
+
+    report = compare(kernel, definition, ["200 16", "16 16"], effort=0.2)
+    assert (report.ok, max(seen)) == (wrong == slice(0), 33)
+
+
+def test_a_huge_input_whose_rows_depend_on_each_other_is_refused():
+    with pytest.raises(CannotCheck, match=r"134,217,728 elements\. Past 67,108,864"):
+        compare(np.cumsum, np.cumsum, [str(2**27)])
+
+
+def test_a_builder_may_make_empty_arrays():
+    def make(n=2):
+        return np.ones((np.random.randint(n), 3)), np.zeros(0, int)  # noqa: NPY002
+
+    assert compare(lambda x, none: x + x, lambda x, none: 2 * x, make, effort=0.3).ok
+    assert not compare(lambda x, none: x, lambda x, none: 2 * x, make, effort=0.3).ok

@@ -1,6 +1,7 @@
 """What a failure and a pass say."""
 
 import functools
+import random
 import subprocess
 import sys
 
@@ -303,3 +304,118 @@ def test_a_softmax_gradient_may_centre_its_cotangent():
     x = np.zeros(4000, np.float32)
     cotangent = np.float32([0] * 3999 + [1])
     mathcheck.replay(row_softmax, "softmax", x, cotangent=cotangent, grad=grad)
+
+
+@pytest.mark.parametrize(
+    ("law", "message"),
+    [
+        (lambda f, x: 0.0, "returned 0.0, which is no claim"),
+        (lambda f, x: "fine", "returned 'fine'"),
+        (lambda f, x: {"ok": True}, "no claim"),
+        (lambda f, x: [mathcheck.close(f(x), 5), True][1], "drops it"),
+    ],
+)
+def test_a_law_that_could_never_fail_is_an_error(law, message):
+    with pytest.raises(mathcheck.CannotCheck, match=message):
+        check(sigmoid, "sigmoid", laws=[law])
+
+
+def test_a_law_that_judges_no_element_is_not_counted():
+    def is_vacuous(f, x):
+        return mathcheck.close(f(x), 5, within=np.inf)
+
+    (verdict,) = check(sigmoid, "sigmoid", laws=[is_vacuous], effort=0.1).verdicts
+    assert "is_vacuous" not in verdict.laws
+
+
+@pytest.mark.parametrize(
+    ("spoil", "kind", "place"),
+    [
+        (lambda y, x: y * 1.02, "about 1.02 times", None),
+        (lambda y, x: y + 0.01, "an offset of about +0.01", None),
+        (lambda y, x: y * np.where(x < 0, 1.02, 1), "a scale", "only where x is from -"),
+        (
+            lambda y, x: y * (np.arange(y.shape[-1]) % 32 != 31),
+            "all 0",
+            "31 of every 32 along axis 1",
+        ),
+    ],
+)
+def test_a_failure_has_measured_facts(spoil, kind, place):
+    failure = check(lambda x: spoil(np.tanh(x), x).astype(x.dtype), "tanh", effort=0.3).failures[0]
+    assert kind in failure.facts.kind
+    assert place is None or place in failure.facts.place
+    assert max(map(max, failure.facts.map)) > 1
+
+
+def test_a_guessed_axis_is_not_pinned_by_a_reproducer():
+    def both_ways(x):
+        return softmax(x, 0) * 1.01
+
+    (failure,) = check(both_ways, "softmax").failures
+    assert "axis" not in failure.reproducer
+    exec(failure.reproducer, {"both_ways": row_softmax})
+
+
+def test_a_wrong_constant_gets_no_boundary_of_length():
+    def kernel(x):
+        return x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-6) * np.float32(1.00001)
+
+    report = mathcheck.compare(kernel, rms_norm, ["rows n"])
+    assert report.failures
+    assert not any("n =" in f"{each.boundary} {each.cause}" for each in report.failures)
+
+
+def test_a_negative_variance_is_not_taken_for_an_overflow():
+    def kernel(x):
+        return np.sqrt((x * x).mean(-1) - x.mean(-1) ** 2)
+
+    causes = [
+        each.cause for each in mathcheck.compare(kernel, lambda x: x.std(-1), ["rows n"]).failures
+    ]
+    assert causes
+    assert not any("overflows" in str(cause) for cause in causes)
+
+
+def test_a_second_fault_is_shown_and_the_plainer_comes_first():
+    def kernel(x):
+        overflows = np.expm1(2 * x) / (np.expm1(2 * x) + 2)
+        return np.where(np.abs(x) < 0.1, x, overflows)
+
+    assert [each.law for each in check(kernel, "tanh").failures] == [
+        "is_finite",
+        "matches_reference",
+    ]
+
+
+def test_a_low_effort_makes_few_calls():
+    assert check(row_softmax, "softmax", effort=0.1).verdicts[0].calls <= 50
+
+
+def test_a_pass_says_how_accurate_it_is_and_how_far_it_was_tried():
+    (verdict,) = check(
+        lambda x: np.tanh(x.astype(float)).astype(x.dtype), "tanh", "float16"
+    ).verdicts
+    accuracy = verdict.accuracy["result"]
+    assert (round(accuracy.rms, 1), round(accuracy.bias, 1), round(accuracy.detects, 1)) == (
+        0.2,
+        0,
+        0.7,
+    )
+    assert verdict.extent["length"] == 131_075
+
+
+def test_a_long_call_shows_progress_on_a_terminal(monkeypatch, capsys):
+    monkeypatch.setattr("mathcheck.progress._PATIENCE", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    check(sigmoid, "sigmoid", effort=0.1)
+    assert "Checking sigmoid: " in capsys.readouterr().err
+
+
+def test_a_check_leaves_no_files_and_the_random_states_alone(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    before = random.getstate(), np.random.get_state()[1].tobytes()  # noqa: NPY002
+    check(lambda x: sigmoid(x) + 0 * random.random(), "sigmoid", effort=0.3)
+    assert (random.getstate(), np.random.get_state()[1].tobytes()) == before  # noqa: NPY002
+    assert not list(tmp_path.iterdir())

@@ -1,8 +1,11 @@
 """Kernels with the argument lists that real ones have."""
 
+import jax
+import pytest
 import torch
 import torch.nn.functional as F
-from expecting import fails, passes
+from expecting import assert_reproduced, fails, passes, refused
+from hypothesis import strategies
 from torch import nn
 
 import mathcheck
@@ -164,10 +167,6 @@ def test_keyword_arguments_and_a_dict_of_results():
 
 @fails
 def test_module_that_ignores_its_weight_and_bias():
-    class Bare(nn.LayerNorm):
-        def forward(self, x):
-            return F.layer_norm(x, self.normalized_shape)
-
     return compare(Bare(64), nn.LayerNorm(64), ["rows 64"])
 
 
@@ -230,3 +229,131 @@ def test_definition_that_casts_to_float32_inside():
     return compare(
         lambda x: F.rms_norm(x, x.shape[-1:], eps=1e-6), definition, ["rows n"], "float64"
     )
+
+
+def test_a_builders_failure_is_made_small_and_reproduced():
+    def sound(x, at):
+        return (sequence_sums(x, at) / at.diff()[:, None]).to(x.dtype)
+
+    def faulty(x, at):
+        return (sequence_sums(x, at) / at.diff().max()).to(x.dtype)
+
+    report = compare(faulty, sequence_means, packed)
+    x, offsets = report.failures[0].inputs
+    assert (len(offsets), offsets.dtype.name) == (3, "int32")
+    assert len(x) <= 6
+    assert_reproduced(report, faulty, sound, sequence_means=sequence_means)
+
+
+def test_a_strategy_draws_the_arguments():
+    @strategies.composite
+    def rows_and_index(draw):
+        n = draw(strategies.integers(1, 40))
+        return torch.randn(n, 3), torch.tensor(draw(strategies.integers(0, n - 1)))
+
+    def row(x, index):
+        return x[index]
+
+    def wraps(x, index):
+        return x[index % 16]
+
+    assert compare(lambda x, index: x.index_select(0, index)[0], row, rows_and_index()).ok
+    assert_reproduced(compare(wraps, row, rows_and_index()), wraps, row, row=row)
+
+
+def test_buffers_and_float8_are_reproduced():
+    def kernel(out, a, b, scale):
+        out.copy_(a.float() @ b.float() * scale)
+
+    def faulty(out, a, b, scale):
+        kernel(out, a, b, scale[0])
+
+    report = compare(faulty, scaled_matmul, ["m n: out", *FLOAT8], "bfloat16")
+    assert_reproduced(report, faulty, kernel, scaled_matmul=scaled_matmul)
+
+
+def test_a_buffer_counts_and_not_what_is_returned():
+    (failure,) = compare(lambda a, b, out: a @ b, torch.matmul, ["m k", "k n", "m n: out"]).failures
+    assert failure.cause == "It leaves part of its output unwritten."
+
+
+@pytest.mark.parametrize(("rounding", "ok"), [(torch.clone, True), (lambda x: x * 1.04, False)])
+def test_a_float8_result_must_be_the_nearest(rounding, ok):
+    def kernel(x):
+        return rounding(x.float().tanh() * 400).to(torch.float8_e4m3fn)
+
+    assert compare(kernel, lambda x: x.tanh() * 400, ["n"], returns="float8_e4m3fn").ok == ok
+
+
+def test_master_weights_are_held_to_float32_beside_a_bfloat16_gradient():
+    def step(weights, gradient, decay=0.999):
+        weights.copy_(decay * weights - 0.01 * gradient)
+
+    inputs = ["n", "n: bfloat16"]
+    assert compare(step, step, inputs).ok
+    assert not compare(lambda w, g: step(w, g, 0.9989), step, inputs).ok
+
+
+class Bare(nn.LayerNorm):
+    def forward(self, x):
+        return F.layer_norm(x, self.normalized_shape)
+
+
+def test_a_modules_varied_parameters_are_reproduced_unless_it_is_fixed():
+    kernel, definition = Bare(8), nn.LayerNorm(8)
+    report = compare(kernel, definition, ["rows 8"])
+    assert_reproduced(report, kernel, nn.LayerNorm(8), definition=definition)
+    assert compare(kernel, mathcheck.fixed(definition), ["rows 8"]).ok
+    assert (kernel.weight == 1).all()
+
+
+def test_a_packed_copy_of_a_parameter_is_a_note():
+    class Packed(nn.LayerNorm):
+        def __init__(self, n):
+            super().__init__(n)
+            self.register_buffer("both", torch.stack([self.weight, self.bias]).detach())
+
+        def forward(self, x):
+            return F.layer_norm(x, self.normalized_shape, *self.both)
+
+    report = compare(Packed(8), nn.LayerNorm(8), ["rows 8"])
+    assert report.ok
+    assert any(
+        "self.weight, self.bias: it ignores them, but holds both" in note for note in report.notes
+    )
+
+
+def test_a_module_in_the_dtype_keeps_its_wide_buffer():
+    class Scaled(nn.Linear):
+        def forward(self, x):
+            assert self.inv_freq.dtype != torch.bfloat16
+            return (super().forward(x) * self.inv_freq).to(x.dtype)
+
+    module = Scaled(4, 4, dtype=torch.bfloat16)
+    module.inv_freq = nn.Buffer(torch.rand(4))
+    assert compare(module, module, ["rows 4"], "bfloat16").ok
+
+
+def test_modules_whose_parameters_differ_in_shape_are_refused():
+    with refused(r"weight has shape \(3, 4\) in the function and \(5, 4\)"):
+        compare(nn.Linear(4, 3), nn.Linear(4, 5), ["rows 4"])
+
+
+def test_running_statistics_vary_and_stay_positive():
+    class NoMean(nn.BatchNorm1d):
+        def forward(self, x):
+            return x * (self.running_var + self.eps).rsqrt() * self.weight + self.bias
+
+    plain = nn.BatchNorm1d(3).eval()
+    assert compare(plain, plain, ["rows 3"]).ok
+    assert not compare(NoMean(3).eval(), plain, ["rows 3"]).ok
+
+
+def test_jax_returns_the_state_that_it_cannot_write():
+    def kernel(parameter, velocity, gradient, rate=0.01):
+        return parameter - rate * (0.9 * velocity + gradient), 0.9 * velocity + gradient
+
+    assert mathcheck.compare(jax.jit(kernel), momentum_step, ["8"] * 3).ok
+    assert not mathcheck.compare(
+        jax.jit(lambda *args: kernel(*args, 0.02)), momentum_step, ["8"] * 3
+    ).ok

@@ -1,6 +1,9 @@
 """Errors that the bound must see, and rounding that it must allow."""
 
+import functools
+
 import numpy as np
+import pytest
 import torch
 import torch.nn.functional as F
 from expecting import fails, passes
@@ -138,3 +141,82 @@ def test_top_logits_where_the_definitions_probabilities_tie():
         return logits[:, :2].softmax(-1), experts[:, :2]
 
     return compare(kernel, definition, ["t 8"])
+
+
+def mlp(x, gate, up, down):
+    return (F.silu(x @ gate) * (x @ up)) @ down
+
+
+OPS = {
+    "silu": (F.silu, "silu", None),
+    "softmax": (lambda x: x.softmax(-1), "softmax", None),
+    "layer_norm": (lambda x: F.layer_norm(x, x.shape[-1:]), "layer_norm", None),
+    "attention": (lambda q, k, v: F.scaled_dot_product_attention(q, k, v), "attention", None),
+    "matmul": (torch.matmul, torch.matmul, ["m k", "k n"]),
+    "convolution": (F.conv1d, F.conv1d, ["b c 40", "o c 3"]),
+    "mlp": (mlp, mlp, ["t d", "d h", "d h", "h d"]),
+}
+
+
+@pytest.mark.parametrize(("dtype", "eps"), [("bfloat16", 1), ("float16", 1), ("float32", 16)])
+@pytest.mark.parametrize("name", OPS)
+def test_the_same_small_error_everywhere_fails(name, dtype, eps):
+    fn, op, inputs = OPS[name]
+
+    def report(factor):
+        @functools.wraps(fn)
+        def kernel(*args):
+            return (fn(*(x.double() for x in args)) * factor).to(args[0].dtype)
+
+        return mathcheck.check(
+            kernel, op, dtype, inputs=inputs, framework="torch", gradients=False, effort=0.05
+        )
+
+    too_large = 1 + eps * torch.finfo(getattr(torch, dtype)).eps
+    assert "is_unbiased" in report(too_large).verdicts[0].broken
+    assert report(1).verdicts[0].accuracy["result"].detects < eps
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("op", ["silu", "softmax", "layer_norm"])
+def test_one_result_shows_an_error_of_one_eps(op, dtype):
+    x = torch.randn(256, 256, generator=torch.Generator().manual_seed(0)).to(dtype)
+    true, options = OPS[op][0](x.double()), {} if op == "silu" else {"axis": -1}
+    assert not rejected(OPS[op][0](x), op, x, **options)
+    assert rejected((true * (1 + torch.finfo(dtype).eps)).to(dtype), op, x, **options)
+
+
+def test_a_sweep_sees_an_error_of_one_eps():
+    swept = mathcheck.sweep(lambda x: (x.double().tanh() * 1.001).to(x.dtype), "tanh")
+    assert (swept.ok, swept.wrong) == (False, 0)
+    assert "too large by 1" in swept.imprecise[0]
+
+
+def test_a_mean_loss_one_eps_high_is_seen_over_many_calls():
+    def loss(x, factor=1):
+        return (x.float().square().mean() * factor).to(x.dtype)
+
+    assert compare(loss, loss, ["64 64"], "bfloat16").ok
+    assert not compare(lambda x: loss(x, 1.0095), loss, ["64 64"], "bfloat16").ok
+
+
+@fails
+def test_zeros_for_a_relu_of_millions():
+    return compare(torch.zeros_like, torch.relu, ["3000 1000"], "bfloat16")
+
+
+@fails
+def test_an_index_that_is_one_off_where_nothing_ties():
+    return compare(
+        lambda x: x.argmax(-1) + (x.shape[1] > 200), lambda x: x.argmax(-1), ["t n"], "bfloat16"
+    )
+
+
+@passes
+def test_operands_in_float16_may_underflow():
+    return compare(
+        lambda a, b: a.half().float() @ b.half().float(),
+        torch.matmul,
+        ["m k", "k n"],
+        operands="fp16",
+    )

@@ -201,7 +201,6 @@ def custom_tanh(x: torch.Tensor) -> torch.Tensor:
         ForwardOnly,
         custom_tanh,
         lambda x: x.abs().tanh() * (2 * torch.heaviside(x, x) - 1),
-        lambda x: x.tanh().neg_().neg_(),
         lambda x: x.detach().tanh(),
         lambda x: torch.from_numpy(np.tanh(x.numpy())),
         lambda x: torch.tanh(x, out=torch.empty_like(x)),

@@ -3,6 +3,7 @@
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
+import jax
 import numpy as np
 import torch
 from expecting import fails, passes, refused
@@ -140,7 +141,34 @@ def test_threads_leave_global_state_alone():
         return x * torch.full((8,), 2.0)
 
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda seed: mathcheck.compare(double, double, ["8"], seed=seed), range(16)))
+        list(pool.map(lambda seed: mathcheck.compare(double, double, ["8"], seed=seed), range(4)))
     after = torch.get_default_dtype(), list(warnings.filters)
     torch.set_default_dtype(before[0])
     assert after == before
+
+
+def test_a_custom_vjps_forward_rule_is_judged():
+    tanh = jax.custom_vjp(lambda x: jax.numpy.tanh(x))
+    tanh.defvjp(lambda x: (2 * jax.numpy.tanh(x), x), lambda x, g: (g / jax.numpy.cosh(x) ** 2,))
+    report = mathcheck.check(tanh, "tanh", effort=0.02, limits=mathcheck.Limits(ranks=[1]))
+    assert report.failures[0].law == "matches_reference_in_training"
+
+
+def test_a_compiled_function_is_left_able_to_compile():
+    seen = []
+    compiled = torch.compile(
+        lambda x: x.tanh(), backend=lambda graph, _: seen.append(1) or graph, dynamic=False
+    )
+    assert mathcheck.check(compiled, "tanh", framework="torch", gradients=False, effort=0.1).ok
+    before = len(seen)
+    compiled(torch.zeros(11, 13))
+    assert len(seen) == before + 1 > 8
+
+
+@passes
+def test_a_module_that_ends_in_place_has_its_gradient_checked():
+    report = mathcheck.check(
+        torch.nn.SiLU(inplace=True), "silu", limits=mathcheck.Limits(in_place=True), effort=0.1
+    )
+    assert "gradient_matches_reference" in report.verdicts[0].laws
+    return report

@@ -6,7 +6,7 @@ from itertools import count
 import numpy as np
 import pytest
 
-from mathcheck import reference
+from mathcheck import Limits, check, reference
 from mathcheck.arguments import make_target
 from mathcheck.engine.bind import bind
 from mathcheck.frameworks.state import isolated
@@ -16,7 +16,10 @@ from mathcheck.properties.laws.trial import Trial
 from mathcheck.properties.ops import OPS
 
 REGIMES = (PLAIN, Regime(offset=100), Regime(scale=15), Regime("ties"))
-OPTIONS = {"every_label_ignored": {"reduction": "mean", "ignore_index": -100}}
+OPTIONS = {
+    "every_label_ignored": {"reduction": "mean", "ignore_index": -100},
+    "nan_in_an_ignored_row": {"ignore_index": -100},
+}
 
 
 def spoilt(change):
@@ -125,6 +128,8 @@ FAULTS = {
     "certain_and_wrong": ("binary_cross_entropy", THE_REFERENCE),
     "gradient_at_subnormal_probability": ("binary_cross_entropy", THE_REFERENCE),
     "gradient_at_equality": ("l1_loss", THE_REFERENCE),
+    "nan_in_a_masked_key": ("attention", THE_REFERENCE),
+    "nan_in_an_ignored_row": ("sparse_softmax_cross_entropy", THE_REFERENCE),
     "fully_masked_row": ("attention", THE_REFERENCE),
 }
 
@@ -160,7 +165,7 @@ def judge(name, law, fn=None, grad=None, dtype="float64"):
 
 
 def test_every_law_has_a_fault():
-    assert set(FAULTS) == {law.name for op in OPS.values() for law in op.laws}
+    assert {*FAULTS, *NEED_A_SEARCH} == {law.name for op in OPS.values() for law in op.laws}
 
 
 @pytest.mark.parametrize("name", FAULTS)
@@ -170,6 +175,78 @@ def test_law_rejects_its_fault_and_accepts_the_reference(name):
     assert judge(op, law, **fault)
     if fault is not THE_REFERENCE:
         assert not judge(op, law)
+
+
+def noisy(y, eps):
+    return y * (1 + eps * 2.0**-10 * np.random.default_rng(0).choice([-1, 1], y.shape))
+
+
+def in_one_lane(y):
+    return y * np.where(np.arange(y.shape[-1]) % 32 == 7, 1.003, 1)
+
+
+def with_room(x):
+    """A view of the array and the element after it."""
+    return np.lib.stride_tricks.as_strided(x, (x.size + 1,), (x.itemsize,))
+
+
+def truncated(y):
+    return (y.astype(np.float32).view(np.uint32) & ~np.uint32(0x1FFF)).view(np.float32)
+
+
+def is_far(x):
+    return x.ndim > 1 and x.strides[0] > 2**28
+
+
+NEED_A_SEARCH = {
+    "is_unbiased": ("tanh", spoilt(lambda y, x: y * 1.001)),
+    "is_no_noisier_than_plain_code": ("tanh", spoilt(lambda y, x: noisy(y, 2))),
+    "is_accurate_in_every_place": ("tanh", spoilt(lambda y, x: in_one_lane(y))),
+    "gradient_is_unbiased": ("tanh", spoilt_gradient(lambda d, x: d * 1.001)),
+    "gradient_is_no_noisier_than_plain_code": ("tanh", spoilt_gradient(lambda d, x: noisy(d, 2))),
+    "gradient_is_accurate_in_every_place": ("tanh", spoilt_gradient(lambda d, x: in_one_lane(d))),
+    "rounds_to_nearest": ("tanh", spoilt(lambda y, x: truncated(y))),
+    "is_as_quiet_as_plain_code": (
+        "tanh",
+        spoilt(lambda y, x: noisy(y, 13 * 2.0**-13)) | {"dtype": "float32"},
+    ),
+    "is_not_the_other_gelu": (
+        "gelu",
+        spoilt(lambda y, x: reference.gelu(x, approximate="tanh")) | {"dtype": "bfloat16"},
+    ),
+    "writes_only_inside_its_arrays": ("tanh", spoilt(lambda y, x: with_room(x).put(-1, 1) or y)),
+    "ignores_uninitialised_memory": ("tanh", spoilt(lambda y, x: y + 0 * np.empty(1))),
+    "survives_huge_offsets": ("tanh", spoilt(lambda y, x: y * (not is_far(x)))),
+    "survives_infinities": ("tanh", spoilt(lambda y, x: y + 0 * x)),
+    "passes_nan_on": ("tanh", spoilt(lambda y, x: np.nan_to_num(y))),
+    # tests/frameworks has the faults for these, which need a definition or a training mode.
+    "ignores_unused_elements": None,
+    "matches_reference_in_training": None,
+}
+
+
+@pytest.mark.parametrize("name", [name for name, fault in NEED_A_SEARCH.items() if fault])
+def test_the_search_finds_the_fault_of_a_law(name):
+    op, fault = NEED_A_SEARCH[name]
+    law, true = next(law for law in OPS[op].laws if law.name == name), getattr(reference, op)
+
+    def fn(x):
+        return fault.get("fn", lambda true, x: true(x))(true, x).astype(x.dtype)
+
+    def grad(x, cotangent):
+        return fault["grad"](lambda x, g: reference.vjp(op, x, cotangent=g), x, cotangent).astype(
+            x.dtype
+        )
+
+    def found(fn, grad):
+        limits = Limits(ranks=[2], max_length=40_000, contiguous="inside" in name)
+        report = check(fn, op, fault.get("dtype", "float16"), grad=grad, limits=limits)
+        if law.note:
+            return any(note.startswith(law.note) for note in report.notes) and report.ok
+        return name in [each.law for each in report.failures]
+
+    assert found(fn, grad if "grad" in fault else None)
+    assert not found(lambda x: true(x).astype(x.dtype), None)
 
 
 def test_every_law_states_itself_in_one_line():

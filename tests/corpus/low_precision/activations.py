@@ -112,7 +112,7 @@ def swiglu_float8_activation(gate, up):
     return _swiglu_staged(gate, up, store=float8)
 
 
-@faulty(swiglu, "bfloat16", gradients=True, twin=swiglu_trained)
+@faulty(swiglu, "bfloat16", gradients=True, twin=swiglu_trained, cause="times the true one")
 def swiglu_gate_gradient_high(gate, up):
     """Return a gate gradient that is 2% too large."""
     return _swiglu_trained(gate, up, gain=1.02)

@@ -63,7 +63,7 @@ def linear_trained(x, w, b):
     return _linear_trained(x, w, b)
 
 
-@faulty(linear, "bfloat16", twin=linear_small_tiles)
+@faulty(linear, "bfloat16", twin=linear_small_tiles, cause="long sum")
 def linear_half_accumulator(x, w, b):
     """Round the accumulator after every tile."""
     return _linear_tiled(x, w, b, 8, running=x.dtype)

@@ -74,7 +74,7 @@ def rms_norm_detached_statistic(x, weight):
     return _rms_norm_trained(x, weight, projection=0.0)
 
 
-@faulty(rms_norm, "bfloat16", gradients=True, twin=rms_norm_trained)
+@faulty(rms_norm, "bfloat16", gradients=True, twin=rms_norm_trained, cause="long sum")
 def rms_norm_half_weight_gradient(x, weight):
     """Round the weight gradient after every row."""
     return _rms_norm_trained(x, weight, running=x.dtype)
@@ -115,7 +115,7 @@ def layer_norm_trained(x, weight, bias):
     return Fused.apply(forward, backward, x, weight, bias)
 
 
-@faulty(layer_norm, "float16", twin=layer_norm_wide)
+@faulty(layer_norm, "float16", twin=layer_norm_wide, cause="times the true one")
 def layer_norm_unbiased(x, weight, bias):
     """Divide the sum of squares by 127."""
     return (_standardise(x, count=127)[0] * weight.float() + bias.float()).to(x.dtype)

@@ -64,7 +64,7 @@ def running_sum_truncating(x):
     return chop(_running_sum(x), x.dtype).to(x.dtype)
 
 
-@faulty(running_sum, "bfloat16", twin=running_sum_truncating)
+@faulty(running_sum, "bfloat16", twin=running_sum_truncating, cause="long sum")
 def running_sum_half_carry(x):
     """Round the carry between tiles."""
     return chop(_running_sum(x, running=x.dtype), x.dtype).to(x.dtype)
@@ -91,7 +91,7 @@ def adam_eager(grad, mean, root):
     return _adam_direction(grad, mean, root)
 
 
-@faulty(adam_direction, "bfloat16", twin=adam_eager)
+@faulty(adam_direction, "bfloat16", twin=adam_eager, cause="times the true one")
 def adam_late_step(grad, mean, root):
     """Correct the bias for step 21."""
     return _adam_direction(grad, mean, root, step=21)

@@ -83,7 +83,7 @@ def softmax_linear_exp(x):
     return _softmax_eager(x, exp=exp)
 
 
-@faulty(softmax, "float16", twin=softmax_tiled)
+@faulty(softmax, "float16", twin=softmax_tiled, cause="long sum")
 def softmax_half_total(x):
     """Round the running total after every tile."""
     return _softmax_tiled(x, running=x.dtype)
@@ -153,7 +153,7 @@ def attention_float8_probabilities(q, k, v):
     return _flash(q, k, v, store=float8)
 
 
-@faulty(attention, "float16", twin=attention_flash_half)
+@faulty(attention, "float16", twin=attention_flash_half, cause="33, one past")
 def attention_lazy_rescale(q, k, v):
     """Leave the accumulator unscaled when the maximum rises only slightly."""
     return _flash(q, k, v, skip_above=0.96)

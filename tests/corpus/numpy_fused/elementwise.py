@@ -18,7 +18,7 @@ def softcap_exp_overflow(x):
     return 30 * (e / (e + 2))
 
 
-@faulty(softcap)
+@faulty(softcap, cause=("clips", "keeps its result"))
 def softcap_hard_clip(x):
     """Clip instead of squashing, which looks the same on small logits."""
     return np.clip(x, -30, 30)

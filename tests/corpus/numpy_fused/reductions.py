@@ -11,7 +11,7 @@ def pairwise_distance(a, b):
     return np.sqrt(((a[:, None, :] - b[None, :, :]) ** 2).sum(-1))
 
 
-@faulty(pairwise_distance)
+@faulty(pairwise_distance, cause="cancels")
 def pairwise_distance_expanded(a, b):
     """Expand the square, which cancels for points far from the origin."""
     squared = (a * a).sum(1)[:, None] + (b * b).sum(1)[None, :] - 2 * a @ b.T

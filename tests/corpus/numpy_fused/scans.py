@@ -50,7 +50,7 @@ def average_pool(x):
     return (padded[:, :-2] + padded[:, 1:-1] + padded[:, 2:]) / 3
 
 
-@faulty(average_pool, blind=True)
+@faulty(average_pool, blind=True, cause="cancels")
 def average_pool_prefix_sums(x):
     """Subtract prefix sums, which cancel on long rows with an offset."""
     totals = np.cumsum(np.pad(x, ((0, 0), (2, 1))), 1)
@@ -76,7 +76,7 @@ def gated_scan(gate, x):
     return np.stack(states, 1)
 
 
-@faulty(gated_scan, blind=True)
+@faulty(gated_scan, blind=True, cause="overflows or underflows")
 def gated_scan_divides_by_decay(gate, x):
     """Divide by the cumulative decay, which underflows when the gates close."""
     decay = np.cumprod(1 / (1 + np.exp(-gate)), 1)

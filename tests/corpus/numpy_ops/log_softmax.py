@@ -26,7 +26,9 @@ def log_softmax_wrong_axis(x):
     return log_softmax(x, -1)
 
 
-@faulty("log_softmax", "bfloat16", axis=-1, blind=True)
+@faulty(
+    "log_softmax", "bfloat16", axis=-1, blind=True, cause=("leaves part of its output", "65,536")
+)
 def log_softmax_grid_limit(x):
     """Launches at most 65,535 rows and leaves the others zero."""
     out = np.zeros(as_rows(x).shape, x.dtype)

@@ -26,6 +26,7 @@ def softmax_loss_smoothed_forward_only_grad(logits, targets, cotangent):
     options={"label_smoothing": 0.01},
     grad=softmax_loss_smoothed_forward_only_grad,
     blind=True,
+    cause="label_smoothing",
 )
 def softmax_loss_smoothed_forward_only(logits, targets):
     """Right forward pass; the gradient above is faulty."""

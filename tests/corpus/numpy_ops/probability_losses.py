@@ -34,7 +34,7 @@ def cross_entropy_in_bits(probabilities, targets):
     return -math.log(2) * fold(bits.reshape(-1))
 
 
-@faulty("log_likelihood_cost", "float16", axis=0, blind=True)
+@faulty("log_likelihood_cost", "float16", axis=0, blind=True, cause=("float16", "length 2,050"))
 def log_likelihood_labels_in_half(probabilities, labels):
     """Passes labels through float16, which rounds classes above 2048."""
     index = np.minimum(labels.astype(F16), F64(len(probabilities) - 1)).astype(np.int64)
@@ -54,7 +54,12 @@ def binary_loss_floored_denominator_grad(probabilities, targets, cotangent):
     return cotangent * ((1 - t) / np.maximum(1 - p, 1e-4) - t / np.maximum(p, 1e-4))
 
 
-@faulty("binary_cross_entropy", grad=binary_loss_floored_denominator_grad, blind=True)
+@faulty(
+    "binary_cross_entropy",
+    grad=binary_loss_floored_denominator_grad,
+    blind=True,
+    cause="keeps its gradient",
+)
 def binary_loss_floored_denominator(probabilities, targets):
     """Right forward pass; the gradient above is faulty."""
     return -special.xlogy(targets, probabilities) - special.xlog1py(1 - targets, -probabilities)

@@ -84,7 +84,7 @@ def latent_attention(q, cache, length):
     return (q @ cache[:length].T / math.sqrt(32)).softmax(-1) @ cache[:length]
 
 
-@report(latent_attention, stale_pages)
+@report(latent_attention, stale_pages, cause="never uses")
 def nan_beyond_the_sequence(bug):
     """After flashinfer-ai/flashinfer#942: a NaN in a page's unused part reaches the output."""
 
@@ -101,7 +101,7 @@ def complement(x):
     return 1.0 - x
 
 
-@report(complement, ["n"], "float32")
+@report(complement, ["n"], "float32", cause="narrower dtype")
 def whole_scalar_makes_integers(bug):
     """After pytorch/pytorch#82543: 1.0 - x comes out rounded to whole numbers."""
 
@@ -128,7 +128,7 @@ def chunks_of_one_buffer(bug):
     return kernel
 
 
-@report("attention", None, "float16")
+@report("attention", None, "float16", cause="overflows")
 def value_accumulator_overflow(bug):
     """After ggml-org/llama.cpp#17746: the unnormalised sum of values overflows float16."""
 
@@ -148,7 +148,7 @@ def down_projection(gate, up, weight):
     return (F.silu(gate) * up) @ weight
 
 
-@report(down_projection, ["t h", "t h", "h d"], "bfloat16")
+@report(down_projection, ["t h", "t h", "h d"], "bfloat16", cause="overflows")
 def activations_cast_to_half(bug):
     """After ggml-org/llama.cpp#25442: SwiGLU activations above 65504 overflow in a cast."""
 
@@ -167,7 +167,7 @@ def masked_attention(q, k, v, visible):
     return scores.softmax(-1) @ v * live
 
 
-@report(masked_attention, ["t 16", "s 16", "s 16", "t s: bool"], "float16")
+@report(masked_attention, ["t 16", "s 16", "s 16", "t s: bool"], "float16", cause="becomes NaN")
 def fully_masked_row(bug):
     """After ggml-org/llama.cpp#19098: a fully masked row is divided by its sum of zero."""
 
@@ -186,7 +186,7 @@ def skip_rms_norm(x, skip, weight):
     return z * (z.square().mean(-1, keepdim=True) + 1e-6).rsqrt() * weight
 
 
-@report(skip_rms_norm, ["rows n", "rows n", "n"], "float16")
+@report(skip_rms_norm, ["rows n", "rows n", "n"], "float16", cause="overflows")
 def mean_square_in_half(bug):
     """After microsoft/onnxruntime#29043: a skip norm's float16 mean square overflows."""
 
@@ -211,7 +211,7 @@ def expm1_far_from_zero(bug):
     return kernel
 
 
-@report("softmax", None, "float32", axis=-1)
+@report("softmax", None, "float32", axis=-1, cause="contiguous")
 def softmax_of_a_slice(bug):
     """After ml-explore/mlx#657: a slice's rows are read as if no gaps lay between them."""
 

@@ -23,7 +23,7 @@ def linear_gelu_drops_k_remainder(x, w, b):
     return F.gelu(x[:, :k] @ w[:k] + b)
 
 
-@faulty(linear_gelu)
+@faulty(linear_gelu, cause="TF32")
 def linear_gelu_tf32_inputs(x, w, b):
     """Round both float32 operands to a 10-bit mantissa before multiplying."""
 

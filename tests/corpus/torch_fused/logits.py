@@ -36,7 +36,7 @@ def kl_divergence(teacher, student):
     return (torch.exp(logp) * (logp - logq)).sum(-1)
 
 
-@faulty(kl_divergence, blind=True)
+@faulty(kl_divergence, blind=True, cause="overflows or underflows")
 def kl_divergence_shared_max(teacher, student):
     """Shift both rows by one maximum, so the lower one underflows."""
     top = torch.maximum(teacher, student).amax(-1, keepdim=True)

@@ -13,7 +13,7 @@ def residual_rmsnorm(x, residual, weight):
     return h / torch.sqrt((h * h).mean(-1, keepdim=True) + 1e-6) * weight
 
 
-@faulty(residual_rmsnorm, "float16")
+@faulty(residual_rmsnorm, "float16", cause="overflows")
 def residual_rmsnorm_half_squares(x, residual, weight):
     """Square in float16, which overflows above 256."""
     h = x + residual

@@ -64,7 +64,7 @@ def attention_stops_at_first_empty_tile(q, k, v, mask):
     return attend(q, k, v, mask & ~stopped.repeat_interleave(32)[: mask.shape[1]])
 
 
-@faulty("attention", "float16", blind=True)
+@faulty("attention", "float16", blind=True, cause="overflows")
 def attention_unnormalised_output_in_half(q, k, v):
     """Stores P.V in float16 before dividing, so many keys with large values overflow."""
     scores = scaled_scores(q, k)

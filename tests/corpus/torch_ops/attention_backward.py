@@ -70,7 +70,7 @@ class _UnmaskedTailBackward(Function):
         return ds @ k, (ds.mT @ q)[..., :length, :], (p.mT @ grad)[..., :length, :]
 
 
-@faulty("attention")
+@faulty("attention", cause="overflows or underflows")
 def attention_backward_unmasked_tail(q, k, v):
     """Trusts padded keys to add 0 to dq; with very low scores they add inf * 0."""
     return _UnmaskedTailBackward.apply(q, k, v)
@@ -81,7 +81,7 @@ def _score_grad(q, p, v, grad):
     return p * (dp - (p * dp).sum(-1, keepdim=True)) * q.shape[-1] ** -0.5
 
 
-@faulty("attention", options={"causal": True}, blind=True)
+@faulty("attention", options={"causal": True}, blind=True, cause="65, one past")
 def attention_backward_causal_by_tile(q, k, v):
     """Masks only the first 64 rows per element in the backward pass of dq, the rest by tile."""
 
