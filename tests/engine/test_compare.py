@@ -47,7 +47,12 @@ def picked(x, labels, keep):
 
 def test_labels_and_masks():
     inputs = ["rows n", "rows: labels n", "rows: bool"]
-    assert compare(lambda x, y, keep: x[np.arange(len(y)), y] * keep, picked, inputs).ok
+    assert compare(
+        lambda x, y, keep: x[np.arange(len(y)), y] * keep,
+        picked,
+        inputs,
+        limits=mathcheck.Limits(finite=True),
+    ).ok
 
     def wraps(x, labels, keep):
         return picked(x, labels % 256, keep)

@@ -207,8 +207,8 @@ NEED_A_SEARCH = {
     "gradient_is_accurate_in_every_place": ("tanh", spoilt_gradient(lambda d, x: in_one_lane(d))),
     "rounds_to_nearest": ("tanh", spoilt(lambda y, x: truncated(y))),
     "is_as_quiet_as_plain_code": (
-        "tanh",
-        spoilt(lambda y, x: noisy(y, 13 * 2.0**-13)) | {"dtype": "float32"},
+        "silu",
+        spoilt(lambda y, x: noisy(y, 14 * 2.0**-13)) | {"dtype": "float32"},
     ),
     "is_not_the_other_gelu": (
         "gelu",
