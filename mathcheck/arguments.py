@@ -72,7 +72,9 @@ def make_target(
     if isinstance(op, str):
         record = op_named(op)
     else:
-        record = op_from_definition(fn, _instance(op), inputs, dtype, limits, framework, settings)
+        record = op_from_definition(
+            fn, _instance(op), inputs, dtype, limits, framework, settings, gradients
+        )
     return Target(
         unmarked(fn),
         record,

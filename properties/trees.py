@@ -29,10 +29,14 @@ def mapped(
     if parts is None:
         return change(path, tree)
     new = {key: mapped(change, part, _at(path, key), records) for key, part in parts.items()}
+    if all(new[key] is part for key, part in parts.items()) and not isinstance(tree, list | dict):
+        return tree
     if isinstance(tree, Mapping):
         return new
+    if hasattr(tree, "_fields"):
+        return type(tree)(*new.values())
     if isinstance(tree, tuple | list):
-        return type(tree)(*new.values()) if hasattr(tree, "_fields") else type(tree)(new.values())
+        return (list if isinstance(tree, list) else tuple)(new.values())
     record = copy.copy(tree)
     for name, part in new.items():
         object.__setattr__(record, name, part)  # It may be frozen.

@@ -1,4 +1,4 @@
-"""The true value and gradient of every op, in float64. Values are within 1 ULP.
+"""The true value and gradient of every op, in float64. Values but attention's are within 1 ULP.
 
 For the classification ops each column is a sample, unless `axis` says otherwise.
 

@@ -64,6 +64,7 @@ def op_from_definition(
     limits: Limits,
     framework: str | None,
     settings: Settings,
+    gradients: bool,
 ) -> Op:
     """Either of `fn` and `definition` may be marked as fixed."""
     vary = not any(isinstance(each, Mark) for each in (fn, definition))
@@ -92,8 +93,13 @@ def op_from_definition(
             "to the full size, and the gradients of arguments without those rows"
         )
     study = _Study(prepared, form, candidates)
+    if gradients:
+        study.find_gradients()
     if builder:
         study.build_with(builder, form_of)
+    left_out += [
+        f"the gradient of {name}, which the definition lacks" for name in sorted(study.constant)
+    ]
     oracle = Traced(
         study.definition,
         study.differentiable,
@@ -131,6 +137,7 @@ class _Study:
         self._refuse_if_random(first)
         self._finite = [np.isfinite(each).all() for each in first.results.values()]
         self._written = _written(self._case(), first)
+        self.constant: set[str] = set()
         self._narrowing = ranges.needed(self.form, self._answers)
         if not (first.returned or self._written):
             raise CannotCheck(
@@ -138,6 +145,16 @@ class _Study:
             )
         self.form = self._completed(self.form, first)
         self.form = replace(self.form, outputs=self._outputs(first))
+
+    def find_gradients(self) -> None:
+        """Leave out the gradients that the definition itself lacks."""
+        if self.definition.framework.name == "torch" and not self.form.state:
+            self.constant = self._without_gradient()
+            arguments = (
+                replace(each, differentiable=False) if each.name in self.constant else each
+                for each in self.form.arguments
+            )
+            self.form = replace(self.form, arguments=tuple(arguments))
 
     def build_with(self, builder: Builder, form_of: Any) -> None:
         """From now on, each case has a form of its own."""
@@ -230,12 +247,29 @@ class _Study:
         )
         return is_as_finite and (has_gaps or all(np.isfinite(each).all() for each in written))
 
+    def _without_gradient(self) -> set[str]:
+        """The arguments for which the definition has none, such as a loss's target, if it has
+        any."""
+        names, form = self.form.differentiable, self.form
+        if len(names) < 2 or _differentiates(self.definition, form):
+            return set()
+
+        def alone(name: str) -> Form:
+            arguments = (replace(each, differentiable=each.name == name) for each in form.arguments)
+            return replace(form, arguments=tuple(arguments))
+
+        inputs = [name for name in names if name in form.inputs]
+        lacking = {name for name in inputs if not _differentiates(self.definition, alone(name))}
+        return lacking if lacking != set(inputs) else set()
+
     def _completed(self, form: Form, run: Run) -> Form:
         """The form with what a run shows: its state, its results, and their dtypes."""
         arguments = tuple(
             replace(each, role="state", differentiable=False)
             if each.root in self._written
-            else each
+            else replace(
+                each, differentiable=each.differentiable and each.name not in self.constant
+            )
             for each in ranges.narrowed(form, {} if form.make else self._narrowing).arguments
         )
         dtypes = {values.dtype.name for values in run.returned.values()}

@@ -30,7 +30,7 @@ _NO_DERIVATIVE = re.compile("derivative for .* not implemented|no autograd formu
 """How PyTorch says that an op, a custom op or an `autograd.Function` has no backward pass."""
 _NOT_FOR_TRAINING = re.compile(
     r"call numpy\(\)|out=\.\.\. arguments|export tensors that require gradient"
-    "|Inference tensors cannot|view was created in no_grad"
+    "|Inference tensors cannot|view was created in no_grad|not differentiable with respect to"
 )
 """How it stops code that was not written to be differentiated."""
 

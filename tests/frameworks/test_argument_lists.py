@@ -357,3 +357,23 @@ def test_jax_returns_the_state_that_it_cannot_write():
     assert not mathcheck.compare(
         jax.jit(lambda *args: kernel(*args, 0.02)), momentum_step, ["8"] * 3
     ).ok
+
+
+def test_an_argument_that_the_definition_cannot_differentiate_is_left_out():
+    report = compare(
+        F.soft_margin_loss, F.soft_margin_loss, ["8: -3..3", "8: -1..1"], gradients=True
+    )
+    assert report.ok, report
+    assert "gradient_matches_reference" in report.verdicts[0].laws
+    assert "not checked: the gradient of target, which the definition lacks" in report.notes
+
+
+def test_a_size_among_the_constants_is_reproduced():
+    def reshaped(x, shape):
+        return x.reshape(shape)
+
+    def transposes(x, shape):
+        return x.T.reshape(shape)
+
+    report = compare(transposes, reshaped, lambda: (torch.randn(2, 3), torch.Size([6])))
+    assert_reproduced(report, transposes, reshaped, reshaped=reshaped)
