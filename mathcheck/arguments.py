@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mathcheck.definitions.study import dtype_for, op_from_definition
+from mathcheck.definitions.op import dtype_for, op_from_definition
 from mathcheck.engine.target import Function, Settings, Target, name_of
 from mathcheck.errors import CannotCheck, describe, unknown
 from mathcheck.frameworks.state import isolated

@@ -13,8 +13,8 @@ from mathcheck.definitions.notation import SMALLEST, parse
 from mathcheck.errors import CannotCheck
 from mathcheck.marks import Mark, unmarked
 from mathcheck.properties import trees
-from mathcheck.properties.inputs.domains import Example, Fixed, Unwritten
 from mathcheck.properties.inputs.forms import Argument, Form, Ref
+from mathcheck.properties.inputs.given import Example, Fixed, Unwritten
 from mathcheck.properties.inputs.layouts import layout_of
 from mathcheck.properties.precision import DTYPES, Array, dtype_of, is_real
 

@@ -7,6 +7,7 @@ import numpy as np
 from mathcheck.names import dtype_named, is_dtype_name
 from mathcheck.properties.inputs import domains
 from mathcheck.properties.inputs.forms import Argument, Domain, Times
+from mathcheck.properties.inputs.given import Unwritten
 from mathcheck.properties.precision import REALS
 
 SMALLEST = 1e-12
@@ -28,7 +29,7 @@ def parse(name: str, description: str) -> Argument:
     is_real = dtype is None or dtype in REALS
     match words:
         case ["out"]:
-            return Argument(name, domains.Unwritten(), dims, -1, False, dtype, "out")
+            return Argument(name, Unwritten(), dims, -1, False, dtype, "out")
         case [] if dtype == "bool":
             return Argument(name, domains.Flags(), dims, -1, False)
         case ["labels", below] if dtype is None or "int" in dtype:

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from mathcheck.definitions.notation import SMALLEST
-from mathcheck.properties.inputs.domains import Example, Fixed, Parameter
+from mathcheck.properties.inputs.domains import Parameter
 from mathcheck.properties.inputs.forms import Argument, Domain, Form
+from mathcheck.properties.inputs.given import Example, Fixed
 from mathcheck.properties.inputs.regimes import Regime
 from mathcheck.properties.precision import widen
 

@@ -256,7 +256,8 @@ class Sampler:
             shapes = [{name: y.shape for name, y in each.items()} for each in (results, exact)]
             return results if shapes[0] == shapes[1] else {}
         # Where a value overflows, autodiff can make a finite gradient of it that means nothing.
-        overflows = case.cotangents and not all(np.isfinite(y).all() for y in run.returned.values())
+        sizes = (np.abs(widen(y)).max(initial=0) for y in run.returned.values() if is_real(y))
+        overflows = case.cotangents and not all(size <= self._precision.max for size in sizes)
         return {} if overflows else results
 
 

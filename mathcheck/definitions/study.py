@@ -1,134 +1,43 @@
-"""Makes an op record from a user's definition, by studying a few runs of it."""
+"""Learns from a few runs what a definition returns and writes, and what it costs."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from typing import Any
 
 import numpy as np
 
 from mathcheck import frameworks
-from mathcheck.definitions import ranges, weights
-from mathcheck.definitions.bound import Traced
-from mathcheck.definitions.builders import Builder, builder_of
-from mathcheck.definitions.calls import Call, in_dtype, natural_dtype
+from mathcheck.definitions import ranges
+from mathcheck.definitions.builders import Builder
+from mathcheck.definitions.calls import Call
 from mathcheck.definitions.definition import Definition, Run
-from mathcheck.definitions.parts import in_parts
-from mathcheck.definitions.signature import Declared, output_dims, small_sizes, with_sizes
-from mathcheck.engine.parameters import Parameters
-from mathcheck.engine.target import Function, Settings, name_of
+from mathcheck.definitions.reach import BLIND_REACH, GROWTH, reach
+from mathcheck.definitions.signature import Declared, output_dims, with_sizes
 from mathcheck.errors import CannotCheck, describe, most_telling
 from mathcheck.frameworks.base import Prepared
 from mathcheck.frameworks.noise import Noise, Trace
-from mathcheck.marks import Mark, unmarked
 from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.inputs.forms import WIDER, Form, Sizes
+from mathcheck.properties.inputs.forms import WIDER, Dims, Form, Sizes
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.inputs.regimes import PLAIN, Regime
 from mathcheck.properties.laws.law import Inapplicable
-from mathcheck.properties.laws.universal import EVERY_FUNCTION
-from mathcheck.properties.ops import Op
 from mathcheck.properties.precision import DTYPES, FLOAT8, Array, Precision, is_real, widen
 
-_LARGEST_INTERMEDIATE, _MOST_OPERATIONS = 2**22, 2000
-"""A run with noise takes about a tenth of a second at either."""
-
-_PER_ELEMENT = 64
-"""This many multiplications in a matrix product cost as much as one element of a result."""
-
-_BLIND_REACH = 1025
-"""How long a dimension may be when the definition's cost cannot be seen. It may be quadratic."""
-
-_LEAST_REACH = 65
-"""One past the usual block, however costly the definition."""
+_BLOCK = 32
+"""A length that most definitions take, whatever they divide it by."""
 
 _FEW_ELEMENTS = 1000
 """On fewer, dropout may give the same result twice."""
 
 
-def dtype_for(definition: Function, inputs: Any) -> str:
-    """The dtype under test when the user names none."""
-    builder = builder_of(inputs, 0, effort=0)
-    call = builder.make(builder.usual, 0) if builder else Call.listed(inputs)
-    return natural_dtype(call.form(_parameters(unmarked(definition))))
+class Study:
+    """It completes the form: the framework, the results, the state and the ranges of examples."""
 
-
-def op_from_definition(
-    fn: Function,
-    definition: Function,
-    inputs: Any,
-    dtype: str,
-    limits: Limits,
-    framework: str | None,
-    settings: Settings,
-    gradients: bool,
-) -> Op:
-    """Either of `fn` and `definition` may be marked as fixed."""
-    vary = not any(isinstance(each, Mark) for each in (fn, definition))
-    fn, definition = unmarked(fn), unmarked(definition)
-    builder = builder_of(inputs, settings.seed, settings.effort)
-    call = builder.make(builder.usual, 0) if builder else Call.listed(inputs)
-    adapter = frameworks.framework_named(frameworks.home_of(definition))
-    names = _parameters(definition)
-    kernel = frameworks.framework_named(frameworks.home_of(fn)).prepare(fn, dtype)
-    prepared = adapter.prepare(definition, dtype, like=kernel)
-    held, left_out = weights.shared(kernel, prepared, vary)
-
-    def form_of(call: Call) -> Form:
-        return limits.narrow(in_dtype(call.form(names), dtype), dtype)
-
-    form = form_of(call)
-    form = replace(form, arguments=(*form.arguments, *held), usual=small_sizes(form))
-    candidates = list(_frameworks(definition, call.framework or framework))
-    form = in_parts(
-        form, partial(_results, prepared, candidates), can_cut=not (builder or form.usual)
-    )
-    if repeats := form.repeats:
-        left_out.append(
-            f"more than {repeats.rows:,} different rows along axis {repeats.axis}, which were "
-            "repeated "
-            "to the full size, and the gradients of arguments without those rows"
-        )
-    study = _Study(prepared, form, candidates)
-    if gradients:
-        study.find_gradients()
-    if builder:
-        study.build_with(builder, form_of)
-    left_out += [
-        f"the gradient of {name}, which the definition lacks" for name in sorted(study.constant)
-    ]
-    oracle = Traced(
-        study.definition,
-        study.differentiable,
-        is_traceable=study.is_traceable,
-        rounds=study.trace.rounds or not study.is_traceable,
-        left_out=left_out,
-    )
-    return Op(
-        name_of(definition),
-        f"as {name_of(definition)} defines it",
-        study.signature(),
-        oracle,
-        common_laws=EVERY_FUNCTION,
-        poisons_unused=True,
-        framework=call.framework,
-        held=frozenset(prepared.names),
-    )
-
-
-def _parameters(fn: Function) -> list[str]:
-    adapter = frameworks.framework_named(frameworks.home_of(fn))
-    return [each.name for each in Parameters.of(adapter.described_by(fn)).open]
-
-
-class _Study:
-    """It learns the definition's framework, results, state and cost, and completes its form."""
-
-    def __init__(self, prepared: Prepared, form: Form, candidates: Sequence[str]) -> None:
-        self.definition, self.form, first = _first_that_runs(prepared, form, candidates)
+    def __init__(
+        self, prepared: Prepared, form: Form, candidates: Sequence[str], limits: Limits
+    ) -> None:
+        self.definition, self.form, first = _first_that_runs(prepared, form, candidates, limits)
         traced, self.trace = self._traced(self._case())
         self.is_traceable = bool(traced and traced.is_traced)
         if self.is_traceable and self.trace.casts:
@@ -137,26 +46,34 @@ class _Study:
         self._refuse_if_random(first)
         self._finite = [np.isfinite(each).all() for each in first.results.values()]
         self._written = _written(self._case(), first)
-        self.constant: set[str] = set()
+        self._lacking: list[str] = []
         self._narrowing = ranges.needed(self.form, self._answers)
         if not (first.returned or self._written):
             raise CannotCheck(
                 "The definition returns no array, and writes to none of its arguments."
             )
-        self.form = self._completed(self.form, first)
+        self.form = self._completed(ranges.narrowed(self.form, self._narrowing), first)
         self.form = replace(self.form, outputs=self._outputs(first))
 
-    def find_gradients(self) -> None:
-        """Leave out the gradients that the definition itself lacks."""
-        if self.definition.framework.name == "torch" and not self.form.state:
-            self.constant = self._without_gradient()
-            arguments = (
-                replace(each, differentiable=False) if each.name in self.constant else each
-                for each in self.form.arguments
-            )
-            self.form = replace(self.form, arguments=tuple(arguments))
+    def leave_out_missing_gradients(self) -> list[str]:
+        """Those that the definition itself lacks beside others that it has, such as a target's."""
+        form, definition = self.form, self.definition
+        inputs = [name for name in form.differentiable if name in form.inputs]
+        if (
+            definition.framework.name != "torch"
+            or form.state
+            or len(inputs) < 2
+            or _differentiates(definition, form)
+        ):
+            return []
+        lacking = [
+            name for name in inputs if not _differentiates(definition, _for_only(form, [name]))
+        ]
+        self._lacking = lacking if lacking != inputs else []
+        self.form = _for_only(form, set(form.differentiable) - set(self._lacking))
+        return self._lacking
 
-    def build_with(self, builder: Builder, form_of: Any) -> None:
+    def build_with(self, builder: Builder, form_of: Callable[[Call], Form]) -> None:
         """From now on, each case has a form of its own."""
 
         def make(template: Form, sizes: Sizes, seed: int) -> Form:
@@ -181,32 +98,23 @@ class _Study:
         return definition if _differentiates(definition, self.form) else None
 
     def signature(self) -> Declared:
-        """It extrapolates the cost along each dimension from two lengths."""
-        reach = {dim: max(_LEAST_REACH, int(self._reach(dim))) for dim in self.form.usual}
+        reaches = {dim: self._reach(dim) for dim in self.form.usual}
         wider = WIDER if self.is_traceable and self.trace.terms == 1 else ()
-        return Declared(with_sizes(replace(self.form, wider=wider), reach, self.trace.constants))
+        return Declared(with_sizes(replace(self.form, wider=wider), reaches, self.trace.constants))
 
-    def _reach(self, dim: str) -> float:
+    def _reach(self, dim: str) -> int:
         usual = self.form.usual
         others = usual if self.form.make else {name: min(n, 2) for name, n in usual.items()}
-        length = 4 * usual[dim] if self.form.make else 128
+        length = GROWTH * (usual[dim] if self.form.make else _BLOCK)
         try:
-            cases = [self._case({**others, dim: n}) for n in (length // 4, length)]
+            cases = [self._case({**others, dim: n}) for n in (length // GROWTH, length)]
         except Inapplicable:
-            return _BLIND_REACH
+            return BLIND_REACH
         (ran, short), (ran_long, long) = map(self._traced, cases)
         if not (ran and ran_long and self.is_traceable):
-            return _BLIND_REACH
+            return BLIND_REACH
         self.trace.constants &= long.constants  # The others were sizes.
-        small, large = (
-            max(trace.largest, trace.multiplications / _PER_ELEMENT, case.size)
-            for trace, case in zip((short, long), cases, strict=True)
-        )
-        power = max(1, math.ceil(math.log(large / small, 4) - 0.1))
-        reach = length * (_LARGEST_INTERMEDIATE / large) ** (1 / power)
-        if long.operations > short.operations:
-            reach = min(reach, length * _MOST_OPERATIONS / long.operations)
-        return float(reach)
+        return reach(length, short, long)
 
     def _case(self, sizes: Sizes | None = None) -> Case:
         return _as_given(self.form, self.form.usual if sizes is None else sizes)
@@ -218,7 +126,7 @@ class _Study:
             return None
 
     def _traced(self, case: Case) -> tuple[Run | None, Trace]:
-        noise = Noise()
+        noise = Noise(trace=Trace(largest=case.size))
         return self._attempt(case, noise), noise.trace
 
     def _refuse_if_random(self, first: Run) -> None:
@@ -247,30 +155,13 @@ class _Study:
         )
         return is_as_finite and (has_gaps or all(np.isfinite(each).all() for each in written))
 
-    def _without_gradient(self) -> set[str]:
-        """The arguments for which the definition has none, such as a loss's target, if it has
-        any."""
-        names, form = self.form.differentiable, self.form
-        if len(names) < 2 or _differentiates(self.definition, form):
-            return set()
-
-        def alone(name: str) -> Form:
-            arguments = (replace(each, differentiable=each.name == name) for each in form.arguments)
-            return replace(form, arguments=tuple(arguments))
-
-        inputs = [name for name in names if name in form.inputs]
-        lacking = {name for name in inputs if not _differentiates(self.definition, alone(name))}
-        return lacking if lacking != set(inputs) else set()
-
     def _completed(self, form: Form, run: Run) -> Form:
         """The form with what a run shows: its state, its results, and their dtypes."""
         arguments = tuple(
             replace(each, role="state", differentiable=False)
             if each.root in self._written
-            else replace(
-                each, differentiable=each.differentiable and each.name not in self.constant
-            )
-            for each in ranges.narrowed(form, {} if form.make else self._narrowing).arguments
+            else each
+            for each in _for_only(form, set(form.differentiable) - set(self._lacking)).arguments
         )
         dtypes = {values.dtype.name for values in run.returned.values()}
         form = replace(form, arguments=arguments, returned=tuple(run.returned))
@@ -283,7 +174,7 @@ class _Study:
             stored=form.stored | (dtypes & FLOAT8.keys()),
         )
 
-    def _outputs(self, first: Run) -> tuple[Any, ...]:
+    def _outputs(self, first: Run) -> tuple[Dims, ...]:
         usual = self.form.usual
         longer = ({**usual, dim: 2 * n} for dim, n in usual.items())
         runs = [(usual, first), *((sizes, self._attempt(self._case(sizes))) for sizes in longer)]
@@ -299,11 +190,17 @@ class _Study:
         )
 
 
+def _for_only(form: Form, names: Collection[str]) -> Form:
+    """The form with gradients for these arguments alone."""
+    arguments = (replace(each, differentiable=each.name in names) for each in form.arguments)
+    return replace(form, arguments=tuple(arguments))
+
+
 def _as_given(form: Form, sizes: Sizes) -> Case:
     return Recipe(form, sizes, (PLAIN,), source="given").build()
 
 
-def _results(prepared: Prepared, candidates: Sequence[str], case: Case) -> list[Array]:
+def results_in_any(prepared: Prepared, candidates: Sequence[str], case: Case) -> list[Array]:
     """What it returns and what it writes, in the first framework that runs it."""
     for name in candidates:
         with suppress(Exception):
@@ -324,13 +221,15 @@ def _written(case: Case, run: Run) -> set[str]:
 
 
 def _first_that_runs(
-    prepared: Prepared, form: Form, candidates: Sequence[str]
+    prepared: Prepared, form: Form, candidates: Sequence[str], limits: Limits
 ) -> tuple[Definition, Form, Run]:
     errors, found = [], []
-    for factor in (1, 2, 8)[
-        : 3 if form.usual else 1
-    ]:  # It may need even sizes, or a window to fit.
-        sized = replace(form, usual={dim: factor * n for dim, n in form.usual.items()})
+    # It may need even sizes, a window to fit, or the sizes that the function takes.
+    tries = [{dim: factor * n for dim, n in form.usual.items()} for factor in (1, 2, 8)]
+    with suppress(ValueError):  # Limits that nothing fits are reported later.
+        tries.append(limits.fit(replace(form, lengths=tuple(form.usual)), form.usual))
+    for sizes in tries if form.usual else [{}]:
+        sized = replace(form, usual=sizes)
         for name in dict.fromkeys(candidates):
             definition = Definition(prepared, frameworks.framework_named(name))
             try:
@@ -363,11 +262,3 @@ def _differentiates(definition: Definition, form: Form) -> bool:
     except Exception:
         return False
     return bool(shapes)
-
-
-def _frameworks(fn: Function, preferred: str | None) -> Iterator[str]:
-    if frameworks.home_of(fn) == "torch" or preferred in ("torch", "pytorch"):
-        yield "torch"
-    yield "numpy"
-    if "torch" in frameworks.loaded():
-        yield "torch"

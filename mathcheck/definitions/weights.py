@@ -6,8 +6,9 @@ import numpy as np
 
 from mathcheck.errors import CannotCheck, listed
 from mathcheck.frameworks.base import Prepared
-from mathcheck.properties.inputs.domains import Fixed, Parameter
+from mathcheck.properties.inputs.domains import Parameter
 from mathcheck.properties.inputs.forms import HELD, Argument
+from mathcheck.properties.inputs.given import Fixed
 from mathcheck.properties.precision import DTYPES, Array, widen
 
 

@@ -35,7 +35,11 @@ class TracedArray(np.ndarray[Any, Any]):
         return self._apply(name, getattr(ufunc, method), args, keywords)
 
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
-        return self._apply(function.__name__, function, args, keywords)
+        name = operations.with_options(function.__name__, keywords.get("decimals", args[1:]))
+        return self._apply(name, function, args, keywords)
+
+    def round(self, *args: Any, **keywords: Any) -> Any:
+        return np.round(self, *args, **keywords)
 
     def argmax(self, *args: Any, **keywords: Any) -> Any:
         return np.argmax(self, *args, **keywords)

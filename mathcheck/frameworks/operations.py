@@ -69,6 +69,11 @@ def plain_name(name: str) -> str:
     return name.strip("_").removesuffix("_data").removesuffix("_backward")
 
 
+def with_options(name: str, decimals: Any) -> str:
+    """Rounding to decimals multiplies and divides, so it is not exact as `round` is."""
+    return "round_to_decimals" if name in ("round", "around") and decimals else name
+
+
 def terms_summed(name: str, shapes: Sequence[tuple[int, ...]], axis: Any) -> int:
     """The most terms that an element of the result sums, from the operands' shapes."""
     if name in POINTWISE or not any(shapes):

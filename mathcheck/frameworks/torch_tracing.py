@@ -113,6 +113,7 @@ class Noisy(TorchDispatchMode):  # type: ignore[misc]
         noise, (name, is_pointwise, dim_at) = self._noise, _described(func)
         if name == "to_copy" and _is_wide(args[0]) and kwargs.get("dtype") not in (None, *_WIDE):
             name = "quantise"
+        name = operations.with_options(name, kwargs.get("decimals"))
         rounds = noise.rounds(name, args, any(map(_is_wide, args)))
         if is_narrow and is_pointwise:
             args = [noise.constant(each) if type(each) is float else each for each in args]

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import count, cycle, islice
 
-from mathcheck.properties.inputs.domains import Example, Real
+from mathcheck.properties.inputs.domains import Real
 from mathcheck.properties.inputs.forms import Form, Sizes, Stress
+from mathcheck.properties.inputs.given import Example
 from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.inputs.regimes import DENSE_REGIMES, KEY_REGIMES, PLAIN, REGIMES, Regime
 
@@ -36,10 +37,13 @@ _TELLING_VALUES = (
     Regime(offset=-1e3, mask="head"),
     Regime(scale=2e-3),
     Regime(offset=300),
-    Regime(scale=0),
     Regime("landmarks"),
+    Regime(scale=0),
 )
 """The same among regimes, for an op whose rows cannot each hold another."""
+
+_AFFORDABLE = 2**19
+"""A larger probe waits for its turn by cost, however much it finds."""
 
 _TRAINING = (Regime(scale=0, offset=1), Regime("flags"))
 """Cotangents as training makes them: from `sum()`, and from a mask on the loss."""
@@ -60,7 +64,7 @@ def probes(forms: Sequence[Form], layouts: Sequence[str], sparing: bool) -> list
     main = [form for form in forms if form.rank == forms[0].rank and not form.flat] or [forms[0]]
     main, turn = main[:1] if sparing else main, count()
     rest = [*_given(forms[0]), *_values(main), *_layouts(forms, layouts, sparing)]
-    rest += [*ordinary([*forms, *variants], sparing), *_cotangents(forms[0], layouts)]
+    rest += [*ordinary([*forms, *variants], sparing), *_cotangents(forms[0], layouts, sparing)]
     rest += [recipe for form in variants for recipe in _lightly(form, layouts, sparing)]
     for form in forms:
         rest += _shapes(form, sparing and form is not forms[0])
@@ -77,44 +81,27 @@ def _telling(
     forms: Sequence[Form], layouts: Sequence[str], rest: Sequence[Recipe]
 ) -> Iterator[Recipe]:
     """Each crosses as much as it can: on a large fixed size there is time for only a few."""
-    form, odd = forms[0], [each for each in ("transposed", "sliced", "strided") if each in layouts]
-    yield rest[0]
-    yield next(each for each in rest if each.source == "ordinary")
-    rows = {**form.usual, **{dim: len(REGIMES) for dim in form.apart[:1]}}
-    yield Recipe(
-        form, rows, REGIMES, layouts=(*odd[:1], "contiguous")[: 2 - bool(odd)], revealing=True
+    form = forms[0]
+    odd = cycle(
+        [each for each in ("transposed", "sliced", "strided") if each in layouts] or layouts
     )
-    if form.batch:
-        yield from (each for each in rest if each.form is form and each.regimes == DENSE_REGIMES)
-        yield Recipe(
-            form,
-            form.usual,
-            (Regime(scale=0),),
-            layouts=(*odd, "contiguous")[-2:-1] or ("contiguous",),
-        )
-    for turn, regime in enumerate(() if form.batch else _TELLING_VALUES):
-        layout = odd[turn] if 0 < turn < len(odd) else "contiguous"
-        yield Recipe(
-            form,
-            {**form.usual, **dict.fromkeys(form.lengths[:1], 67)} if form.flat else form.usual,
-            (regime,),
-            (layout,),
-            revealing=True,
-        )
-    longest = max(form.landmarks, default=0) + 3  # Past the op's own window, if it has one.
-    yield from (each for each in rest if longest in each.sizes.values() and longest > _LONG / 4)
+    own = [each for each in rest if each.form is form]
+    yield own[0]
+    yield next(each for each in own if each.source == "ordinary")
+    rows = {**form.usual, **dict.fromkeys(form.apart[:1], len(REGIMES))}
+    yield Recipe(form, rows, REGIMES, (next(odd),), revealing=True)
+    yield from (each for each in own if each.regimes == DENSE_REGIMES)
+    for regime in _TELLING_VALUES[-1:] if form.batch else _TELLING_VALUES:
+        layout = next(odd) if regime.offset or not regime.scale else "contiguous"
+        yield Recipe(form, form.usual, (regime,), (layout,), revealing=True)
+    window = max(form.landmarks, default=0) + 3  # A long one would come last, and may be cut off.
+    yield from (each for each in own if window > _LONG / 4 and window in each.sizes.values())
+    affordable = [each for each in own if each.source == "regimes" and each.elements < _AFFORDABLE]
     for length in _TELLING_LENGTHS:
-        for dim in form.usual:
-            own = (each for each in rest if each.form is form and each.sizes[dim] == length)
-            affordable = (
-                each for each in own if each.source == "regimes" and each.elements < 2**19
-            )
-            if length < _LONG or dim in form.lengths:
-                yield from [*affordable][: length != 1 or dim in form.lengths]
-    for other in forms[1:]:
-        yield from _crossed(other, other.usual, KEY_REGIMES if other.batch else [Regime(scale=10)])[
-            : other.rank > 2
-        ]
+        for dim in form.usual if 1 < length < _LONG else form.lengths:
+            yield from islice((each for each in affordable if each.sizes[dim] == length), 1)
+    for other in (each for each in forms[1:] if each.rank > 2):
+        yield from _crossed(other, other.usual, KEY_REGIMES if other.batch else [Regime(scale=10)])
 
 
 def _given(form: Form) -> Iterator[Recipe]:
@@ -129,7 +116,8 @@ def _given(form: Form) -> Iterator[Recipe]:
 def ordinary(forms: Sequence[Form], sparing: bool) -> Iterator[Recipe]:
     """Normal values at realistic sizes, for the laws of bias, noise and place."""
     for form in forms:
-        many = len(form.realistic) if form is forms[0] else not sparing or bool(form.variant)
+        is_main = form is forms[0]
+        many = is_main or bool(form.variant) if sparing else len(form.realistic) if is_main else 1
         yield from (Recipe(form, sizes, source="ordinary") for sizes in form.realistic[:many])
     for scale in forms[0].wider:
         yield Recipe(forms[0], forms[0].realistic[0], (Regime(scale=scale),), source="ordinary")
@@ -162,11 +150,11 @@ def _values(forms: Sequence[Form]) -> Iterator[Recipe]:
             yield Recipe(form, spikes, (regime,), along=dim, revealing=True)
 
 
-def _cotangents(form: Form, layouts: Sequence[str]) -> Iterator[Recipe]:
+def _cotangents(form: Form, layouts: Sequence[str], sparing: bool) -> Iterator[Recipe]:
     """`loss.sum().backward()` hands over one number, broadcast."""
     spread = "broadcast" if "broadcast" in layouts else "contiguous"
     each = ("contiguous",) * len(form.arguments) + (spread,) * len(form.outputs)
-    sizes = {**form.usual, **dict.fromkeys(form.lengths[:1], 33)}
+    sizes = {**form.usual, **dict.fromkeys(form.lengths[: not sparing], 33)}
     yield from (Recipe(form, sizes, layouts=each, cotangent=regime) for regime in _TRAINING)
 
 

@@ -345,3 +345,7 @@ def test_a_builder_may_make_empty_arrays():
 
     assert compare(lambda x, none: x + x, lambda x, none: 2 * x, make, effort=0.3).ok
     assert not compare(lambda x, none: x, lambda x, none: 2 * x, make, effort=0.3).ok
+
+
+def test_rounding_to_decimals_is_arithmetic():
+    assert compare(lambda x: x.round(3), lambda x: np.round(x, 3), ["n"]).ok

@@ -1,0 +1,101 @@
+"""Makes an op record from a user's definition and inputs."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from mathcheck import frameworks
+from mathcheck.definitions import weights
+from mathcheck.definitions.bound import Traced
+from mathcheck.definitions.builders import builder_of
+from mathcheck.definitions.calls import Call, in_dtype, natural_dtype
+from mathcheck.definitions.parts import in_parts
+from mathcheck.definitions.signature import small_sizes
+from mathcheck.definitions.study import Study, results_in_any
+from mathcheck.engine.parameters import Parameters
+from mathcheck.engine.target import Function, Settings, name_of
+from mathcheck.marks import Mark, unmarked
+from mathcheck.properties.inputs.forms import Form
+from mathcheck.properties.inputs.limits import Limits
+from mathcheck.properties.laws.universal import EVERY_FUNCTION
+from mathcheck.properties.ops import Op
+
+
+def dtype_for(definition: Function, inputs: Any) -> str:
+    """The dtype under test when the user names none."""
+    builder = builder_of(inputs, 0, effort=0)
+    call = builder.make(builder.usual, 0) if builder else Call.listed(inputs)
+    return natural_dtype(call.form(_parameters(unmarked(definition))))
+
+
+def op_from_definition(
+    fn: Function,
+    definition: Function,
+    inputs: Any,
+    dtype: str,
+    limits: Limits,
+    framework: str | None,
+    settings: Settings,
+    gradients: bool,
+) -> Op:
+    """Either of `fn` and `definition` may be marked as fixed."""
+    vary = not any(isinstance(each, Mark) for each in (fn, definition))
+    fn, definition = unmarked(fn), unmarked(definition)
+    builder = builder_of(inputs, settings.seed, settings.effort)
+    call = builder.make(builder.usual, 0) if builder else Call.listed(inputs)
+    adapter = frameworks.framework_named(frameworks.home_of(definition))
+    names = _parameters(definition)
+    kernel = frameworks.framework_named(frameworks.home_of(fn)).prepare(fn, dtype)
+    prepared = adapter.prepare(definition, dtype, like=kernel)
+    held, left_out = weights.shared(kernel, prepared, vary)
+
+    def form_of(call: Call) -> Form:
+        return limits.narrow(in_dtype(call.form(names), dtype), dtype)
+
+    form = form_of(call)
+    form = replace(form, arguments=(*form.arguments, *held), usual=small_sizes(form))
+    candidates = list(_frameworks(definition, call.framework or framework))
+    form = in_parts(
+        form, partial(results_in_any, prepared, candidates), can_cut=not (builder or form.usual)
+    )
+    if repeats := form.repeats:
+        left_out.append(
+            f"more than {repeats.rows:,} different rows along axis {repeats.axis}, which were "
+            "repeated to the full size, and the gradients of arguments without those rows"
+        )
+    study = Study(prepared, form, candidates, limits)
+    lacking = study.leave_out_missing_gradients() if gradients else []
+    if builder:
+        study.build_with(builder, form_of)
+    left_out += [f"the gradient of {name}, which the definition lacks" for name in lacking]
+    oracle = Traced(
+        study.definition,
+        study.differentiable,
+        is_traceable=study.is_traceable,
+        rounds=study.trace.rounds or not study.is_traceable,
+        left_out=left_out,
+    )
+    return Op(
+        name_of(definition),
+        f"as {name_of(definition)} defines it",
+        study.signature(),
+        oracle,
+        common_laws=EVERY_FUNCTION,
+        poisons_unused=True,
+        framework=call.framework,
+        held=frozenset(prepared.names),
+    )
+
+
+def _parameters(fn: Function) -> list[str]:
+    adapter = frameworks.framework_named(frameworks.home_of(fn))
+    return [each.name for each in Parameters.of(adapter.described_by(fn)).open]
+
+
+def _frameworks(fn: Function, preferred: str | None) -> Iterator[str]:
+    if frameworks.home_of(fn) == "torch" or preferred in ("torch", "pytorch"):
+        yield "torch"
+    yield "numpy"
+    if "torch" in frameworks.loaded():
+        yield "torch"

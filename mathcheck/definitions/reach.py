@@ -1,0 +1,32 @@
+"""How long a dimension can be before a definition costs too much."""
+
+import math
+
+from mathcheck.frameworks.noise import Trace
+
+BLIND_REACH = 1025
+"""When the cost cannot be seen. It may be quadratic."""
+
+_LEAST_REACH = 65
+"""One past the usual block, however costly the definition."""
+
+GROWTH = 4
+"""The cost is extrapolated from two lengths, one this many times the other."""
+
+_LARGEST_INTERMEDIATE, _MOST_OPERATIONS = 2**22, 2000
+"""A run with noise takes about a tenth of a second at either."""
+
+_PER_ELEMENT = 64
+"""This many multiplications in a matrix product cost as much as one element of a result."""
+
+
+def reach(length: int, short: Trace, long: Trace) -> int:
+    """`long` is the trace at `length`."""
+    small, large = (
+        max(each.largest, each.multiplications / _PER_ELEMENT) for each in (short, long)
+    )
+    power = max(1, math.ceil(math.log(large / small, GROWTH) - 0.1))
+    longest = length * (_LARGEST_INTERMEDIATE / large) ** (1 / power)
+    if long.operations > short.operations:
+        longest = min(longest, length * _MOST_OPERATIONS / long.operations)
+    return max(_LEAST_REACH, int(longest))
