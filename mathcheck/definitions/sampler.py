@@ -43,8 +43,8 @@ _REACH = {2: math.inf, 4: 300, 8: 30, 16: 10, 64: 2, 256: 0, 1024: 0}
 At a discontinuity only a rare sample lands on the kernel's side, so there no error is too large.
 """
 
-_MOST_WORK, _FEWEST_SAMPLES = 2000, 16
-"""On a large input, sampling ends after half a second or this many samples, whichever is later."""
+_MOST_WORK, _FEWEST_SAMPLES = 500, 16
+"""Sampling ends once it has taken both this much work, in a budget's units, and so many samples."""
 
 _JUMP_SAMPLES = 8
 """In mirrored pairs, with three times a kernel's noise, they cross every jump that it does."""
@@ -98,9 +98,7 @@ class Sampler:
                     moved[name] = np.maximum(moved[name], values)
             work += noise.trace.work
             if count in _REACH:
-                is_spent = count == max(_REACH) or (
-                    count >= _FEWEST_SAMPLES and work > _MOST_WORK / 4
-                )
+                is_spent = count == max(_REACH) or (count >= _FEWEST_SAMPLES and work > _MOST_WORK)
                 is_open = self._trace.jumps or seen or not self._rounds
                 reach = 0 if is_spent else math.inf if is_open else _REACH[count]
                 yield Estimate(self._expected(moved, floor, seen), reach, count, work)

@@ -59,7 +59,7 @@ class Trace:
     @property
     def work(self) -> float:
         """In the units of a budget, each about 0.25 ms. The rates were measured on PyTorch."""
-        return self.operations / 8 + self.elements / 30_000 + self.multiplications / 4e6
+        return 1 + self.operations / 8 + self.elements / 30_000 + self.multiplications / 4e6
 
 
 @dataclass

@@ -111,7 +111,7 @@ def rounded_operands(evidence: Evidence) -> Iterator[Cause]:
     if evidence.law is not universal.matches_reference or form.precision != FLOAT32:
         return
     declared = replace(form, precision=replace(FLOAT32, operands=_TF32_EPS))
-    if not all(trial.of(replace(case, form=declared)).value_claims):
+    if not all(Trial(trial.kernel, replace(case, form=declared), hasty=True).value_claims):
         return
     for name, x in case.args.items():
         if x.dtype != np.float32:

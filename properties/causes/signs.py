@@ -76,7 +76,12 @@ def stray_memory(evidence: Evidence) -> Iterator[Cause]:
             "Mask the load. If callers never leave NaN there, declare Limits(finite=True).",
         )
     elif evidence.law is memory.ignores_uninitialised_memory:
-        if all(trial.claims_on(trial.kernel.call(case, fresh=0))):
+        # The smallest case may have a true result of 0.
+        trials = (trial, *evidence.failing[:3])
+        if all(
+            all(each.claims_on(each.kernel.call(each.case.without_cotangents(), fresh=0)))
+            for each in trials
+        ):
             yield Cause(
                 "It takes uninitialised memory to hold zeros: with zeros there, it is right.",
                 "Write every element, or start from zeros and not from empty.",
