@@ -39,7 +39,9 @@ def measured(claim: Claim, eps: float, args: Mapping[str, Array]) -> Facts:
     size = f"{wrong.sum():,} of {wrong.size:,} elements of the {claim.of}, in shape {wrong.shape}"
     if (relative := finite & (exact != 0)).any():
         typical = float(np.median(np.abs(got - exact)[relative] / np.abs(exact[relative])))
-        size += f", typically by {typical / eps:.3g} eps"
+        size += f", typically by {typical / eps:.3g} eps" + f" ({typical:,.0%})" * (
+            0.01 < typical < 100
+        )
     is_many = wrong.sum() >= _FEW
     kind = _kind(got[finite], exact[finite]) if is_many and finite.all() else None
     if not finite.all():
