@@ -32,6 +32,16 @@ _NEAR_PLAIN = 0.35
 NOISE, PLACE = 2.5, 3.0
 """In baselines. Sound code reaches 1.7."""
 
+_FEW_ROWS, _FEW_ELEMENTS = 2, 8
+"""Times `NOISE`. A row may share one rounding of up to 3 baselines, and among a handful of
+elements one draw of the baseline may be next to nothing."""
+
+_ROW_BIAS = 2
+"""Times the limit on bias. A row shares the roundings of its scale: 1 eps at most, in a norm."""
+
+_PEAK = 8
+"""In baselines. Five roundings that all go one way come to 7."""
+
 _HARMLESS = 64
 """In eps of float32 or float64, where sound algorithms differ by more than `NOISE`."""
 
@@ -192,6 +202,23 @@ class Residual:
             ratios = self._ratios(*cut)
             yield float(ratios.max()), (*cut, int(ratios.argmax()))
 
+    @cached_property
+    def peak(self) -> float:
+        """The largest error of one element, over the largest baseline of one."""
+        return math.sqrt(self.squared.max() / (self.variance.max() or math.inf))
+
+    @cached_property
+    def worst_row(self) -> tuple[float, float]:
+        """In eps, the bias and its limit, for the worst row along the last axis."""
+        power = np.vecdot(self.exact, self.exact)
+        unit = np.where(power > 0, power * self.eps, np.inf)
+        bias, plain = (np.vecdot(each, self.exact) / unit for each in (self.error, self.plain))
+        doubt = np.sqrt(np.vecdot(self.variance, np.square(self.exact))) / unit
+        shared = _ROW_BIAS * self.bias_limit if self.is_half else _HARMLESS
+        limits = shared + 2 * (np.abs(plain).max() + _SURE * doubt)
+        worst = np.argmax(np.abs(bias) / limits)
+        return float(np.ravel(bias)[worst]), float(np.ravel(limits)[worst])
+
     def noise_at(self, place: Place) -> float:
         kind, axis, index = place
         return float(self._ratios(kind, axis)[index])
@@ -282,10 +309,42 @@ class Pool:
         shared, (noise, _) = self._first.baseline / math.sqrt(independent), self._noisiest
         is_noisy = independent >= _LANES and self.noisy(fewest=1)
         # With no second call to confirm it, the worst of many slices must be twice as bad.
-        is_uneven = noise > 2 * PLACE and self._uneven_words(noise)
+        is_uneven = noise > 2 * PLACE and self._uneven_words(noise, 2 * PLACE)
         return (
             self._bias_past(_SURE * max(self._bias_error, shared)) or is_noisy or is_uneven or None
         )
+
+    def noisy_among_few(self) -> str | None:
+        """For one call with too few rows or elements for `alone` to judge its noise."""
+        limit = NOISE * (_FEW_ROWS if self._has_many else _FEW_ELEMENTS)
+        return self._noise_words() if self.noise > limit and self._is_harmful else None
+
+    def outlying(self) -> str | None:
+        """For one call with no bound on each element: an element or a row that is far off."""
+        first, (bias, limit) = self._first, self._first.worst_row
+        if abs(bias) > limit:
+            return (
+                f"has a row that is too {'large' if bias > 0 else 'small'} by {abs(bias):.3g} eps, "
+                f"and the limit is {limit:.2g} eps"
+            )
+        if not first.peak > _PEAK:
+            return None
+        index = np.unravel_index(first.squared.argmax(), first.error.shape)
+        is_harmful = abs(first.error[index]) > _HARMLESS * first.eps * np.abs(first.exact).max()
+        words = (
+            f"has {first.peak:.3g} times the plain formula's largest error at "
+            f"{list(map(int, index))}, and the limit is {_PEAK} times"
+        )
+        return words if first.is_half or is_harmful else None
+
+    def share_alone(self, independent: int) -> float:
+        """How near one call comes to the limits of `alone`, which are at 1."""
+        first = self._first
+        doubt = _SURE * max(self._bias_error, first.baseline / math.sqrt(independent))
+        noise = max(self.noise / NOISE, self._noisiest[0] / (2 * PLACE))
+        if not first.is_half:
+            noise = min(noise, self.rms / _HARMLESS)
+        return max(noise, abs(self.bias) / (self._limit + doubt))
 
     def harmless_noise(self) -> str | None:
         is_noisy = self._has_many and self.noise > NOISE and self.rms > _WIDE_BIAS
@@ -300,14 +359,14 @@ class Pool:
         again = min((each.noise_at(place) for each in later), default=0)
         return self._uneven_words(again)
 
-    def _uneven_words(self, noise: float) -> str | None:
+    def _uneven_words(self, noise: float, limit: float = PLACE) -> str | None:
         if noise < PLACE or not (self._first.is_half or noise * self._first.baseline > _HARMLESS):
             return None
         kind, axis, index = self._noisiest[1]
         value = np.quantile(self._first.exact, (index + 0.5) / _STRETCHES) if kind == "value" else 0
         where = _PLACES[kind].format(axis=axis, index=index, value=value)
         return (
-            f"has {noise:.2g} times the plain formula's error {where}, and the limit is {PLACE:g}"
+            f"has {noise:.2g} times the plain formula's error {where}, and the limit is {limit:g}"
         )
 
     @property
