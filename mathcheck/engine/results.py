@@ -24,6 +24,16 @@ class Sample:
 
 
 @dataclass(frozen=True)
+class ModuleShare:
+    """How one module of a whole model fared."""
+
+    name: str
+    share: float
+    """Its error over its allowance."""
+    failed: bool
+
+
+@dataclass(frozen=True)
 class Verdict:
     """The result for one function in one dtype."""
 
@@ -49,6 +59,8 @@ class Verdict:
     """The greatest length at which each dimension was checked."""
     is_broken_off: bool = False
     """The check itself raised or died, which says nothing about the function."""
+    modules: tuple[ModuleShare, ...] = field(default=(), repr=False)
+    """Of a whole model, each module that was judged, in the order of execution."""
 
     @property
     def status(self) -> Status:
@@ -61,4 +73,4 @@ class Verdict:
     @property
     def share(self) -> float:
         """The largest share of its allowance that any element used."""
-        return max((sample.share for sample in self.samples), default=0.0)
+        return max((each.share for each in self.samples or self.modules), default=0.0)

@@ -34,7 +34,7 @@ def as_html(report: Report) -> str:
     )
     counts = Counter(verdict.status for verdict in report.verdicts)
     return environment.get_template("page.html").render(
-        report=report, counts=counts, wording=wording, plots=_plots
+        report=report, counts=counts, wording=wording, plots=_plots, place=_place
     )
 
 

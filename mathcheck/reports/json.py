@@ -48,6 +48,7 @@ def _verdict(verdict: Verdict) -> dict[str, Any]:
         "calls": verdict.calls,
         "extent": dict(verdict.extent),
         "accuracy": {name: asdict(each) for name, each in verdict.accuracy.items()},
+        "modules": list(map(asdict, verdict.modules)),
         "laws": list(verdict.laws),
         "failures": list(map(_failure, verdict.failures)),
     }
@@ -64,22 +65,27 @@ def _failure(failure: Failure) -> dict[str, Any]:
         "cause",
         "fix",
         "reproducer",
+        "module",
+        "source",
     )
     return {name: getattr(failure, name) for name in fields} | {
         "worst": asdict(failure.miss) if failure.miss else None,
         "facts": asdict(failure.facts) if failure.facts else None,
-        "inputs": [_input(failure.case, name) for name in failure.case.shown],
+        "inputs": [
+            _input(failure.case, name, failure.module is None) for name in failure.case.shown
+        ],
     }
 
 
-def _input(case: Case, name: str) -> dict[str, Any]:
+def _input(case: Case, name: str, is_small: bool) -> dict[str, Any]:
+    """A module's inputs are in the file that its reproducer loads."""
     values = case.arrays[name]
     return {
         "name": name,
         "dtype": values.dtype.name,
         "shape": values.shape,
         "layout": case.layouts.get(name, "contiguous"),
-        "values": widen(values).reshape(-1).tolist(),
+        "values": widen(values).reshape(-1).tolist() if is_small else None,
     }
 
 

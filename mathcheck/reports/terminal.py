@@ -7,7 +7,7 @@ from rich.text import Text
 
 from mathcheck.engine.results import Status, Verdict
 from mathcheck.properties.laws.failure import Failure
-from mathcheck.reports.wording import facts, heading, printable, remarks, summary
+from mathcheck.reports.wording import facts, heading, printable, remarks, shown_once, summary
 
 STYLES: dict[Status, str] = {
     "passed": "bold green",
@@ -19,7 +19,7 @@ _LABELS = {"passed": "PASS", "failed": "FAIL", "not checked": "SKIP"}
 
 def render(verdict: Verdict) -> Text:
     text = status_line(verdict.status, heading(verdict))
-    for failure in verdict.failures:
+    for failure in shown_once(verdict.failures):
         text += _failure(failure)
     if verdict.status == "passed":
         text += f"\n  {summary(verdict)}"

@@ -1,10 +1,12 @@
 """The words that every format shares."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from mathcheck.engine.literals import nested, number_source, runs
 from mathcheck.engine.results import Verdict
+from mathcheck.errors import listed
 from mathcheck.properties.laws.failure import Failure
 from mathcheck.properties.precision import Array
 
@@ -33,6 +35,12 @@ def heading(verdict: Verdict) -> str:
 
 def summary(verdict: Verdict) -> str:
     """What a pass says."""
+    if verdict.modules:
+        worst = max(verdict.modules, key=lambda each: each.share)
+        return (
+            f"{len(verdict.laws)} laws hold in {len(verdict.modules):,} modules; the nearest to "
+            f"its allowance is {worst.name or 'the model itself'}, at {worst.share:.0%}"
+        )
     done = (
         f"{len(verdict.laws)} laws hold on {sum(each.counts for each in verdict.samples):,} inputs"
     )
@@ -52,7 +60,8 @@ def remarks(verdict: Verdict) -> Iterator[tuple[str, str]]:
         yield from _accuracy(verdict)
         if verdict.extent:
             yield "tried up to", ", ".join(f"{dim} {n:,}" for dim, n in verdict.extent.items())
-    if not verdict.failures:
+    # In a model, a fault in one module says nothing of the modules that were left out.
+    if verdict.modules or not verdict.failures:
         yield from (note.partition(": ")[::2] for note in verdict.notes)
         yield from (("not checked", what) for what in verdict.unchecked)
 
@@ -90,9 +99,31 @@ def ulps(error: float) -> str:
     return f"{round(error, 2):.2g}" if error < 10 or error >= 1e6 else f"{error:,.0f}"
 
 
+def shown_once(failures: Sequence[Failure]) -> list[Failure]:
+    """Modules that run the same code and have the same fault are shown as one."""
+    alike: dict[object, list[Failure]] = {}
+    for each in failures:
+        alike.setdefault(
+            (each.law, each.source, each.cause) if each.source else id(each), []
+        ).append(each)
+    return [
+        replace(first, module=f"{first.module}, and {len(rest)} more alike: {_modules(rest)}")
+        if rest
+        else first
+        for first, *rest in alike.values()
+    ]
+
+
+def _modules(failures: Sequence[Failure]) -> str:
+    return listed([str(each.module) for each in failures])
+
+
 def facts(failure: Failure) -> Iterator[tuple[str, str]]:
     """A failure's labelled lines, but for its law and its reproducer."""
     case = failure.case
+    if failure.source:
+        yield "module", failure.module or "the model itself"
+        yield "code", failure.source
     for position, (name, values) in enumerate(case.shown.items()):
         layout = f", {case.layouts[name]}" if name in case.layouts else ""
         dtype = (

@@ -33,6 +33,10 @@ class Failure:
     fix: str | None = None
     facts: Facts | None = field(default=None, repr=False)
     reproducer: str = field(default="", repr=False)
+    module: str | None = None
+    """In a whole model, the name that `named_modules()` gives the module at fault."""
+    source: str | None = None
+    """That module's class, file and line."""
 
     @property
     def inputs(self) -> tuple[Array, ...]:
