@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from mathcheck.marks import fixed as fixed
     from mathcheck.marks import out as out
     from mathcheck.matching import assert_matches as assert_matches
+    from mathcheck.models.api import locate as locate
+    from mathcheck.models.api import replay_module as replay_module
     from mathcheck.properties.claims import at_least as at_least
     from mathcheck.properties.claims import at_most as at_most
     from mathcheck.properties.claims import close as close
@@ -39,6 +41,7 @@ _HOMES = {
     "loading": ("load",),
     "marks": ("fixed", "out"),
     "matching": ("assert_matches",),
+    "models.api": ("locate", "replay_module"),
     "properties.claims": ("at_least", "at_most", "close"),
     "properties.inputs.limits": ("Limits",),
     "properties.laws.law": ("Inapplicable", "law"),

@@ -81,7 +81,7 @@ class Torch(Framework):
 
     @contextmanager
     def session(self, form: Form) -> Iterator[None]:
-        with torch.no_grad(), _compiling_everything():
+        with torch.no_grad(), compiling_everything():
             yield
 
     def close(self) -> None:
@@ -163,7 +163,7 @@ class Torch(Framework):
         widths = [(tensor, how.width(name)) for name, tensor in arrays.items()]
         with (
             default_dtype(working),
-            _eagerly(),
+            eagerly(),
             Noisy(how.noise, widths) if how.noise else nullcontext(),
             Widening(working, [getattr(torch, name) for name in how.plumbing], stored) as widening,
         ):
@@ -243,14 +243,14 @@ def _compiled_graphs() -> int:
     return int(torch._dynamo.utils.counters["stats"]["unique_graphs"]) if is_loaded else 0
 
 
-def _compiling_everything() -> Any:
+def compiling_everything() -> Any:
     if "torch._dynamo" not in sys.modules:
         return nullcontext()
     limits = dict.fromkeys(("cache_size_limit", "accumulated_cache_size_limit"), _RECOMPILATIONS)
     return torch._dynamo.config.patch(**limits, suppress_errors=False)
 
 
-def _eagerly() -> Any:
+def eagerly() -> Any:
     """A definition means what it says, so it is never compiled."""
     is_loaded = "torch._dynamo" in sys.modules
     return torch.compiler.set_stance("force_eager") if is_loaded else nullcontext()

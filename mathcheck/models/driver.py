@@ -1,0 +1,145 @@
+"""Makes one run: forwards and backwards, on its own copies of all that it may change."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, nullcontext
+from typing import Any
+
+import torch
+
+from mathcheck.errors import CannotCheck, describe
+from mathcheck.frameworks.state import seeded
+from mathcheck.models.network import Network
+from mathcheck.models.runs import Key, Run
+from mathcheck.models.tensors import (
+    Tensor,
+    compact,
+    duplicate,
+    is_inexact,
+    is_real,
+    tensors_in,
+    unobserved,
+)
+from mathcheck.models.weights import Tensors
+from mathcheck.models.wide import Wide
+
+Inputs = Sequence[tuple[Sequence[Any], Mapping[str, Any]]]
+"""The arguments of each call. A module's reproducer may need several, which share a cache."""
+
+Progress = Callable[[str, float], None]
+"""It is told the stage, and the share of that stage that is done."""
+
+
+class Driver:
+    def __init__(
+        self, model: Network, inputs: tuple[Inputs, Inputs], gradients: bool, progress: Progress
+    ) -> None:
+        self._model, self._inputs = model, inputs
+        self._gradients, self._progress = gradients, progress
+        self.cotangents: dict[Key, Tensor] = {}
+
+    def run(
+        self, stage: str, run: Run, tensors: Tensors, wide: Wide | None = None, seed: int = 0
+    ) -> None:
+        network, role = run.network, "model" if run.network is self._model else "definition"
+        run.on_call = lambda done: self._progress(f"Running {stage}", done)
+        with unobserved():
+            own = self._own(network, tensors, wide)
+        try:
+            calls = duplicate(self._inputs[role == "definition"])
+        except Exception as error:
+            raise CannotCheck(
+                f"Each run needs a copy of the arguments, and copying raised {describe(error)}."
+            ) from error
+        with ExitStack() as stack:
+            stack.callback(torch.clear_autocast_cache)
+            stack.enter_context(torch.inference_mode(False))
+            stack.enter_context(torch.set_grad_enabled(self._gradients))
+            stack.enter_context(seeded(seed))
+            stack.enter_context(network.running(own, run.call))
+            before = _random_state(self._model.device)
+            stack.enter_context(wide.everywhere() if wide else nullcontext())
+            try:
+                results = [network.root(*args, **kwargs) for args, kwargs in calls]
+            except Exception as error:
+                raise CannotCheck(
+                    f"The {role} raised {describe(error)}. It must run as {role}(*args, **kwargs)."
+                ) from error
+            run.drew_random_numbers = before != _random_state(self._model.device)
+            if self._gradients and run.is_differentiated:
+                self._differentiate(run, results)
+        for name, weight in network.weights.items():
+            key = Key("", 0, "weight", name)
+            if not isinstance(weight, torch.nn.Parameter):
+                run.values[key] = own[name]
+            elif self._gradients and own[name].requires_grad and not run.backward_error:
+                run.gradients[key] = _gradient(own[name], self._model.weights.get(name, weight))
+
+    def _own(self, network: Network, tensors: Tensors, wide: Wide | None) -> Tensors:
+        """The run's own tensors. Only weight matrices share their memory with the user's."""
+        held = network.weights | network.tables
+
+        def own(name: str) -> Tensor:
+            tensor: Tensor = tensors[name]
+            ours: Tensor = self._model.weights.get(name, held[name])
+            device = (
+                self._model.device
+                if ours is held[name] and network is not self._model
+                else ours.device
+            )
+            is_parameter = isinstance(held[name], torch.nn.Parameter)
+            is_shared = _is_shared(network, name)
+            is_widened = wide and is_real(tensor) and (self._gradients or not is_shared)
+            dtype = wide.working if wide and is_widened else tensor.dtype
+            made = tensor.detach().to(device, dtype, copy=not is_shared)
+            if is_parameter:
+                made = torch.nn.Parameter(made, ours.requires_grad and is_inexact(made))
+            vars(made).update(vars(held[name]))
+            return made
+
+        # Each holder of a tied matrix gets a gradient of its own, so that the right one is blamed.
+        identities = {
+            name: network.slots[name] if _is_shared(network, name) else id(tensor)
+            for name, tensor in held.items()
+        }
+        first_names = {identities[name]: name for name in reversed(held)}
+        made = {identity: own(name) for identity, name in first_names.items()}
+        return {name: made[identities[name]] for name in held}
+
+    def _differentiate(self, run: Run, results: Sequence[Any]) -> None:
+        edges, cotangents = [], []
+        with unobserved():
+            for turn, result in enumerate(results):
+                for path, tensor in tensors_in(result).items():
+                    cotangent = self.cotangents.get(run.calls["", turn].key("result", path))
+                    if cotangent is not None and cotangent.numel() == tensor.numel():
+                        edges.append(torch.autograd.graph.get_gradient_edge(tensor))
+                        cotangents.append(cotangent.reshape(tensor.shape).to(tensor.dtype))
+        if not edges:
+            run.backward_error = "no parameter or argument requires grad"
+            return
+        run.is_backward = True
+        try:
+            # Given edges in place of tensors, it leaves the modes on for the backward pass.
+            with torch.autocast(self._model.device.type, enabled=False):
+                torch.autograd.backward(edges, cotangents)
+        except Exception as error:
+            run.gradients.clear()
+            run.backward_error = f"the backward pass raised {describe(error)}"
+
+
+def _gradient(leaf: Tensor, like: Tensor) -> Tensor:
+    return compact(torch.zeros_like(leaf) if leaf.grad is None else leaf.grad.to_dense(), like)
+
+
+def _is_shared(network: Network, name: str) -> bool:
+    weight: Tensor = network.weights.get(name)
+    is_matrix = isinstance(weight, torch.nn.Parameter) and weight.ndim > 1
+    return is_matrix and name not in network.renormalised
+
+
+def _random_state(device: Any) -> list[bytes]:
+    with unobserved():
+        states = [torch.get_rng_state()]
+        if device.type == "cuda":
+            states.append(torch.cuda.get_rng_state(device))
+        return [each.numpy().tobytes() for each in states]

@@ -1,0 +1,150 @@
+"""A user's model: its modules and tensors by name, and a way to run it that leaves it as it was."""
+
+import copy
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import torch
+
+from mathcheck.frameworks.torch_modules import Borrowed, is_scripted
+from mathcheck.models.tensors import Tensor, coarsest
+
+_OF_EVERY_MODULE = frozenset(vars(torch.nn.Module()))
+_PLAIN = (bool, int, float, str, type(None), torch.Tensor, torch.dtype, torch.device)
+
+
+class Network:
+    """Names are those of `named_modules()`, less the step that `torch.compile` adds."""
+
+    def __init__(self, root: Any) -> None:
+        self.root = root
+        self.modules = dict(_units(root, "", set()))
+        self.signatures = {name: _parameters_of(each) for name, each in self.modules.items()}
+        self.weights: dict[str, Tensor] = {}
+        """What was learnt: parameters and running statistics. A tied one is under each name."""
+        self.tables: dict[str, Tensor] = {}
+        """The other tensors, such as masks, rotary frequencies and caches."""
+        self.slots: dict[str, tuple[Any, str]] = {}
+        """The module that holds each tensor, and the attribute."""
+        for path, part in root.named_modules(remove_duplicate=False):
+            has_statistics = "running_var" in part._buffers
+            for key, value in _attributes(part):
+                is_weight = key in part._parameters or (
+                    has_statistics and value.is_floating_point()
+                )
+                name = f"{path}.{key}".replace("_orig_mod.", "").lstrip(".")
+                (self.weights if is_weight else self.tables)[name] = value
+                self.slots[name] = part, key
+        self.renormalised = {
+            f"{path}.weight".lstrip(".")
+            for path, part in root.named_modules()
+            if vars(part).get("max_norm")
+        }
+        """The embeddings that PyTorch overwrites as it looks them up."""
+        self._dtypes: dict[str, Any] = {}
+        for name, tensor in self.weights.items():
+            for owner in enclosing(name):
+                self._dtypes[owner] = coarsest([tensor.dtype, self._dtypes.get(owner)])
+        self.device = next(iter((self.weights | self.tables).values()), torch.empty(0)).device
+        self._borrowed = Borrowed(root, None, None, {})
+
+    def dtype_in(self, name: str) -> Any:
+        """The coarsest dtype among a module's weights, if it has any."""
+        return self._dtypes.get(name)
+
+    def dtype_around(self, name: str) -> Any:
+        """That of the smallest module with weights that is around a tensor."""
+        return next(filter(None, map(self.dtype_in, enclosing(name))), None)
+
+    @contextmanager
+    def running(self, tensors: Mapping[str, Tensor], call: Callable[..., Any]) -> Iterator[None]:
+        """With other tensors, and `call(name, module, *args, **kwargs)` for each module's call."""
+        borrowed, own = self._borrowed, self.weights | self.tables
+        borrowed.forget()
+        borrowed.tensors = {name: tensors[name] for name in borrowed.tensors}
+        copies = {id(each): each for each in self.root.modules()}
+        copies |= {id(own[name]): tensor for name, tensor in borrowed.tensors.items()}
+        with borrowed.holding({}, lambda tensor: tensor):
+            # These attributes are thrown away afterwards, so nothing has to be undone.
+            for name, (part, key) in self.slots.items():
+                if key in part._parameters:  # Tied ones may have been given a tensor each.
+                    part._parameters[key] = tensors[name]
+            for part in self.root.modules():
+                if not is_scripted(part):
+                    _copy_state(vars(part), copies)
+            for name, part in self.modules.items():
+                if not is_scripted(part):
+                    slot = "_compiled_call_impl" if part._compiled_call_impl else "_call_impl"
+                    vars(part)[slot] = partial(call, name, getattr(part, slot))
+            yield
+
+
+def enclosing(name: str) -> Iterator[str]:
+    """The names of the modules around a module or a tensor, from the nearest to the model's."""
+    while name:
+        name = name.rpartition(".")[0]
+        yield name
+
+
+def is_inside(name: str, outer: str) -> bool:
+    return not outer or name == outer or name.startswith(f"{outer}.")
+
+
+def is_compiled(module: Any) -> bool:
+    """Watching its submodules would change its graph, so it is judged as a unit."""
+    return bool(
+        is_scripted(module)
+        or "_orig_mod" in module._modules
+        or module._compiled_call_impl
+        or hasattr(getattr(module, "forward", None), "_torchdynamo_orig_callable")
+    )
+
+
+def uncompiled(module: Any) -> Any:
+    return module._modules.get("_orig_mod", module) if not is_scripted(module) else module
+
+
+def _parameters_of(module: Any) -> list[str]:
+    """The names of the arguments that its `forward` takes by position."""
+    forward = getattr(uncompiled(module), "forward", None)
+    return _parameters(forward.__func__)[1:] if inspect.ismethod(forward) else _parameters(forward)
+
+
+def described(module: Any) -> str:
+    """Its class, and the file and line of the code that it runs."""
+    module = uncompiled(module)
+    forward = inspect.unwrap(module.forward)
+    code = getattr(getattr(forward, "func", forward), "__code__", None)
+    return type(module).__name__ + (f", {code.co_filename}:{code.co_firstlineno}" if code else "")
+
+
+def _parameters(function: Any) -> list[str]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return []
+    return [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+
+
+def _units(module: Any, name: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
+    if id(module) not in seen:
+        seen.add(id(module))
+        yield name, module
+        for key, child in () if is_compiled(module) else module.named_children():
+            yield from _units(child, f"{name}.{key}".lstrip("."), seen)
+
+
+def _attributes(part: Any) -> Iterator[tuple[str, Tensor]]:
+    for store in () if is_scripted(part) else (part._parameters, part._buffers, vars(part)):
+        yield from (each for each in store.items() if isinstance(each[1], torch.Tensor))
+
+
+def _copy_state(state: dict[str, Any], copies: dict[int, Any]) -> None:
+    """Each run starts from the same state, also of a cache object that a module keeps."""
+    for key, value in state.items():
+        if not (key in _OF_EVERY_MODULE or isinstance(value, _PLAIN) or callable(value)):
+            with suppress(Exception):  # What cannot be copied, such as a lock, is shared.
+                state[key] = copy.deepcopy(value, copies)

@@ -1,0 +1,94 @@
+"""What a verdict says besides its failures: its notes, and what was not judged."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+import torch
+
+from mathcheck.errors import listed
+from mathcheck.models.findings import Finding
+from mathcheck.models.lockstep import Lockstep, Replays
+from mathcheck.models.network import enclosing, is_compiled
+from mathcheck.models.tensors import dtype_name, is_real
+
+_NO_TRUTH = "the definition gives no finite value, or does not get that far"
+
+
+def unanswered(lockstep: Lockstep, replays: Replays, findings: Sequence[Finding]) -> list[str]:
+    """Why finding nothing would not be a pass."""
+    truth, recording = replays.truth, lockstep.recording
+    if not any(each.key.role == "result" and not each.key.module for each in findings):
+        return [f"the model's result, since in float64 {truth.refused.get('', _NO_TRUTH)}"]
+    if lockstep.gradients and not any(each.is_gradient for each in findings):
+        refused = f"{_names(list(truth.refused))} cannot run in float64" if truth.refused else None
+        why = recording.backward_error or truth.backward_error or refused or "none is finite"
+        return [f"gradients, since {why}"]
+    return []
+
+
+def unjudged(
+    lockstep: Lockstep, paired: Collection[str], replays: Replays, findings: Sequence[Finding]
+) -> Iterator[str]:
+    model, recording = lockstep.model, lockstep.recording
+    judged = {each.module for each in findings}
+    missed: dict[str, list[str]] = {}
+    for name in (each for each in recording.counts if each in paired and each not in judged):
+        why = replays.truth.refused.get(name, _NO_TRUTH)
+        missed.setdefault(why, []).append(name)
+    yield from (f"{_names(names)}, since in float64 {why}" for why, names in missed.items())
+    blind: dict[str, list[str]] = {}
+    has_formula = {each.module for each in findings if each.has_formula}
+    for name in (each for each in recording.counts if each in judged - has_formula):
+        if replays.formula:
+            why = replays.formula.refused.get(name, "a module around it cannot run in float64")
+            blind.setdefault(why, []).append(name)
+    for why, names in blind.items():
+        yield f"errors smaller than rounding in {_names(names)}, since {why}"
+    if replays.contrary or lockstep.padding:
+        yield "rows that have no right answer: padding, and those that a near tie decides"
+    if idle := [
+        name
+        for name, module in model.modules.items()
+        if name in lockstep.definition.modules and not next(module.children(), None)
+        if not (recording.counts[name] or lockstep.census.counts[name])
+        if not isinstance(module, torch.nn.Dropout | torch.nn.Identity | torch.nn.ModuleList)
+    ]:
+        yield f"the code of {_names(idle)}, which neither model calls on these inputs"
+    if lone := [key.path for key in recording.results() if key not in replays.truth.values]:
+        yield f"the model's result{listed(lone)}, which the definition does not return alike"
+    if lockstep.gradients and (differing := lockstep.weights.differing):
+        yield f"the gradients of {listed(differing)}, which the two models do not share"
+
+
+def notes(
+    lockstep: Lockstep,
+    paired: Collection[str],
+    differing: Mapping[str, Sequence[str]],
+    findings: Sequence[Finding],
+) -> Iterator[str]:
+    model, definition = lockstep.model, lockstep.definition
+    called = lockstep.recording.counts.keys() | lockstep.census.counts.keys()
+    unpaired = (model.modules.keys() ^ definition.modules.keys()) | (called - set(paired))
+    around = {next(each for each in enclosing(name) if each in paired) for name in unpaired}
+    compiled = [
+        name for name in model.modules if name in paired and is_compiled(model.modules[name])
+    ]
+    if units := [n for n in model.modules if n in around | set(differing) and n not in compiled]:
+        yield f"units: {_names(units)} differ in submodules or weights, and are judged as units"
+    if compiled:
+        yield f"compiled: {_names(compiled)} are judged as units"
+    if rough := [
+        each for each in findings if each.measure.is_ill_conditioned and not each.is_gradient
+    ]:
+        worst = max(each.measure.rms for each in rough)
+        names = list(dict.fromkeys(each.module for each in rough))
+        yield f"accuracy: {_names(names)} lose up to {worst:.1%} in this dtype, even as plain code"
+    if rounded := lockstep.weights.rounded_tables:
+        yield f"buffers: the model rounds {listed(rounded)}, which may cost more on other input"
+    narrow = [name for name, x in model.weights.items() if x.dtype == lockstep.dtype]
+    if 0 < len(narrow) < sum(map(is_real, model.weights.values())) / 2:
+        dtype = dtype_name(lockstep.dtype)
+        yield f"dtype: only {listed(narrow)} are in {dtype}, and their modules are held to that"
+
+
+def _names(names: Sequence[str]) -> str:
+    return listed([name or "the model" for name in names])
