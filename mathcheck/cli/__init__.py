@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from mathcheck.cli import audit, checks, lessons, sweep
+from mathcheck.cli import audit, checks, lessons, locate, sweep
 from mathcheck.cli.common import INTERRUPTED, Refusal
 from mathcheck.errors import describe
 
@@ -47,6 +47,7 @@ def main() -> None:
 for command in (
     checks.check,
     checks.compare,
+    locate.locate,
     sweep.sweep,
     audit.audit,
     checks.ops,

@@ -24,14 +24,14 @@ def worker_count(device: str) -> int:
         return 1
     import joblib  # Slow to import, and `--jobs` needs none of it.
 
-    return max(1, min(int(joblib.cpu_count()), _memory() // _WORKER_BYTES))
+    return max(1, min(int(joblib.cpu_count()), memory() // _WORKER_BYTES))
 
 
 def worker_memory() -> float:
-    return max(_SHARE * _memory(), _WORKER_BYTES)
+    return max(_SHARE * memory(), _WORKER_BYTES)
 
 
-def _memory() -> int:
+def memory() -> int:
     limits = [psutil.virtual_memory().total]
     for path in _MEMORY_LIMITS:
         with suppress(OSError, ValueError):  # With no limit it is missing, or holds "max".

@@ -1,0 +1,90 @@
+"""The command `locate`."""
+
+import math
+import tempfile
+from concurrent import futures
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from mathcheck.cli import options
+from mathcheck.cli.common import progress
+
+if TYPE_CHECKING:
+    from mathcheck.engine.results import Verdict
+
+_POLL_SECONDS = 0.1
+_POSITIVE = click.FloatRange(0, math.inf, min_open=True, max_open=True)
+
+
+@click.command()
+@click.argument("source")
+@click.option("--gradients", is_flag=True, help="Judge the backward pass too.")
+@click.option(
+    "--save-inputs",
+    type=click.Path(exists=True, file_okay=False, writable=True, resolve_path=True, path_type=Path),
+    metavar="FOLDER",
+    help="Where to save each faulty module's inputs.  [default: a temporary folder]",
+)
+@options.reports
+@click.option(
+    "--timeout",
+    type=_POSITIVE,
+    default=3600,
+    metavar="SECONDS",
+    help="How long it may all take.  [default: 3600]",
+)
+@click.option(
+    "--max-memory",
+    type=_POSITIVE,
+    metavar="GB",
+    help="How much the worker may take.  [default: all there is]",
+)
+def locate(source: str, gradients: bool, save_inputs: Path | None, **given: Any) -> None:
+    """Find the modules of a PyTorch model that are wrong by more than rounding.
+
+    SOURCE is FILE.py, which defines `model`, `definition`, and `args` or `kwargs`. Or it is
+    FILE.py:NAME, a function that returns those four. With a definition of None, the model is held
+    to itself in float64.
+    """
+    from mathcheck.cli.session import session, show_verdict
+    from mathcheck.errors import CannotCheck
+    from mathcheck.runner import machine
+    from mathcheck.runner.workers import Death
+
+    given["max_memory"] = given["max_memory"] or machine.memory() / 1e9
+    with session(given | {"jobs": 1}) as run, tempfile.TemporaryDirectory() as folder:
+        status = Path(folder, "status")
+        status.write_text("0 Loading")
+        (answer,) = run.workers.submit(
+            lambda worker, _: worker.run(_in_worker, source, gradients, save_inputs, status), [None]
+        )
+        with progress() as bar:
+            task = bar.add_task("Loading", total=100)
+            while not futures.wait([answer], _POLL_SECONDS).done:
+                done, _, stage = status.read_text().partition(" ")
+                if stage:  # Or else it is being written.
+                    bar.update(task, description=stage, completed=int(done))
+        try:
+            verdict = answer.result()
+        except Death as death:
+            stage = status.read_text().partition(" ")[2].lower()
+            raise CannotCheck(f"Cannot check {source}: while {stage}, {death.reason}.") from death
+        show_verdict(verdict)
+        run.finish([verdict], 1)
+
+
+def _in_worker(source: str, gradients: bool, folder: Path | None, status: Path) -> "Verdict":
+    from mathcheck.models.api import verdict_on
+    from mathcheck.models.source import load_setup
+    from mathcheck.runner.workers import watched
+
+    def tell(stage: str, done: float) -> None:
+        status.write_text(f"{int(99 * done)} {stage}")
+
+    with watched(source):
+        it = load_setup(source)
+        return verdict_on(
+            it.model, it.definition, it.args, it.kwargs, gradients, tell, it.origin, folder
+        )
