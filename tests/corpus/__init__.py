@@ -11,6 +11,7 @@ The first set guided the design of the search; the blind set was written without
 | `jax_ops`     | JAX     | the same, with its autodiff      |
 | `numpy_fused` | NumPy   | `mathcheck.compare`, values only |
 | `torch_fused` | PyTorch | the same                         |
+| `models`      | PyTorch | `mathcheck.locate`               |
 | `low_precision`, `reported` | PyTorch | the same, with gradients where a label says so |
 
 The faults are deliberate: do not mend or simplify the arithmetic.

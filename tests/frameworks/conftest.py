@@ -2,5 +2,5 @@
 
 from importlib.util import find_spec
 
-if not all(map(find_spec, ["torch", "jax", "optax", "onnx", "onnxruntime"])):
+if not all(map(find_spec, ["torch", "jax", "optax", "onnx", "onnxruntime", "transformers"])):
     collect_ignore_glob = ["*"]
