@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import pytest
-from kernels import naive_softmax, rms_norm, row_softmax, sigmoid
+from samples import naive_softmax, rms_norm, row_softmax, sigmoid
 
 import mathcheck
 from mathcheck import CannotCheck, assert_correct, assert_matches, check, reference

@@ -73,6 +73,17 @@ def holds_below_length(
     return not any(fails(each.build(bool(case.cotangents))) for each in fresh)
 
 
+def further_on(case: Case, lengths: Sizes, failing: Sequence[Case], limits: Limits) -> list[Case]:
+    """Fresh inputs of nearly twice each boundary's length, where guesses at a block part ways."""
+    recipe = next((each.recipe for each in failing if each.recipe), None)
+    sizes = (limits.fit(case.form, {**case.sizes, dim: 2 * n - 3}) for dim, n in lengths.items())
+    return [
+        replace(recipe, form=case.form, sizes=each, redraw=1).build(bool(case.cotangents))
+        for each in sizes
+        if recipe
+    ]
+
+
 def holds_short_of(case: Case, threshold: Threshold, fails: Callable[[Case], bool]) -> bool:
     """Whether fresh values well on the near side of a magnitude pass."""
     x, rng = case.wide[0], np.random.default_rng(0)

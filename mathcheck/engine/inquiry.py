@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from mathcheck.engine.boundary import (
+    further_on,
     holds_below_length,
     holds_short_of,
     lengths_from,
@@ -104,11 +105,19 @@ class Inquiry:
                 case, dim, length, failing, self._fails_within_limits, kernel.limits
             )
         }
+        fresh = [
+            self._judge(each)
+            for each in further_on(case, starts, failing, kernel.limits)
+            if is_cheap and kernel.limits.admits(each)
+        ]
         evidence = Evidence(
             law=law,
             smallest=smallest,
             failing=self._failing,
-            passing=self._search.passing,
+            passing=[
+                *self._search.passing,
+                *(each for each in fresh if law in each.applied and not each.failures),
+            ],
             neighbours=neighbours,
             fails=self._fails,
             lengths=starts,

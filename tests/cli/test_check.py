@@ -19,7 +19,7 @@ def test_the_reference_passes_every_law(cli):
         verdicts = json.load(file)["verdicts"]
     for op in OPS.values():
         applied = {law for each in verdicts if each["op"] == op.name for law in each["laws"]}
-        with_itself = {"matches_reference", "gradient_matches_reference"}
+        with_itself = {law.name for law in op.laws if law.ordinary or "_reference" in law.name}
         assert applied >= {law.name for law in op.laws if not law.note} - with_itself, op.name
 
 

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import pytest
 from expecting import assert_reproduced
-from kernels import rms_norm, row_softmax, row_softmax_grad, sigmoid, softmax
+from samples import rms_norm, row_softmax, row_softmax_grad, sigmoid, softmax
 from scipy import special
 
 from mathcheck import CannotCheck, check, reference

@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 import pytest
-from kernels import naive_softmax, rms_norm, row_softmax, row_softmax_grad, sigmoid, softmax
+from samples import naive_softmax, rms_norm, row_softmax, row_softmax_grad, sigmoid, softmax
 
 import mathcheck
 from mathcheck import check

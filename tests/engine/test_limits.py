@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from kernels import naive_softmax, row_softmax, sigmoid
+from samples import naive_softmax, row_softmax, sigmoid
 
 from mathcheck import CannotCheck, Limits, check, reference
 

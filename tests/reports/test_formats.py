@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from kernels import naive_softmax, sigmoid
+from samples import naive_softmax, sigmoid
 
 from mathcheck import Report, Verdict, check
 from mathcheck.reports.files import write_whole
