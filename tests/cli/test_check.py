@@ -13,14 +13,16 @@ WHOLE = "def softmax(x): e = np.exp(x - x.max()); return e / e.sum()"
 def test_the_reference_passes_every_law(cli):
     from mathcheck.properties.ops import OPS
 
-    result = cli("check", "--json", "report.json", files={"reference.py": "raise SystemExit"})
+    files = {"reference.py": "raise SystemExit"}
+    result = cli("check", "--effort", "0.5", "--json", "report.json", files=files)
     assert result.exit_code == 0, result.output
     with open("report.json") as file:
         verdicts = json.load(file)["verdicts"]
     for op in OPS.values():
         applied = {law for each in verdicts if each["op"] == op.name for law in each["laws"]}
         with_itself = {law.name for law in op.laws if law.ordinary or "_reference" in law.name}
-        assert applied >= {law.name for law in op.laws if not law.note} - with_itself, op.name
+        due = {law.name for law in op.laws if not law.note} - with_itself
+        assert due - applied == {"ignores_unused_elements"}, op.name  # Only definitions have any.
 
 
 @pytest.mark.parametrize(
