@@ -138,9 +138,10 @@ class Torch(Framework):
                 raise
             if not cotangents:
                 return results, {}
+            # A module's running statistics come last, and have no cotangents.
             pairs = [
                 (output, cotangent.to(output.dtype))
-                for output, cotangent in zip(results.values(), cotangents, strict=True)
+                for output, cotangent in zip(results.values(), cotangents, strict=False)
                 if getattr(output, "requires_grad", False)
             ]
             if not pairs:
