@@ -113,6 +113,8 @@ class Noisy(TorchDispatchMode):  # type: ignore[misc]
         noise, (name, is_pointwise, dim_at) = self._noise, _described(func)
         if name == "to_copy" and _is_wide(args[0]) and kwargs.get("dtype") not in (None, *_WIDE):
             name = "quantise"
+        elif name == "abs" and args[0].is_complex():
+            name = "hypot"
         name = operations.with_options(name, kwargs.get("decimals"))
         rounds = noise.rounds(name, args, any(map(_is_wide, args)))
         if is_narrow and is_pointwise:
@@ -134,6 +136,11 @@ class Noisy(TorchDispatchMode):  # type: ignore[misc]
         for output in filter(_is_wide, _tensors([result])):
             values = output.detach().numpy()
             values[...] = noise.disturbed(values, name, operands, is_narrow, terms)
+        for output in (each for each in _tensors([result]) if each.is_complex()):
+            # Each part is rounded at the size of the whole number.
+            values = output.detach().numpy()
+            size = abs(values)
+            values += (noise.disturbed(size, name, operands, is_narrow, terms) - size) * (1 + 1j)
         return result
 
     def _ranked(self, func: Any, args: Any, kwargs: Any) -> Any:

@@ -189,3 +189,14 @@ def test_either_side_of_a_tie_passes():
 
     assert mathcheck.compare(lambda x: x.amax(-1), lambda x: x.max(-1).values, ["rows n"]).ok
     assert mathcheck.compare(lambda x: x.topk(2), top_two, ["rows 8"]).ok
+
+
+def test_steps_on_complex_numbers_round_too():
+    def spectrum(x):
+        return torch.fft.rfft(x).real
+
+    assert mathcheck.compare(spectrum, spectrum, [torch.ones(3, 20)], effort=0.1).ok
+    wrong = mathcheck.compare(
+        lambda x: 1.001 * spectrum(x), spectrum, [torch.ones(3, 20)], effort=0.1
+    )
+    assert not wrong.ok
