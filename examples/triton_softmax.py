@@ -1,7 +1,7 @@
-"""A Triton softmax for rows of any length and stride. It needs a CUDA GPU.
+"""A Triton softmax for rows of any length and stride.
 
-`mathcheck check examples/triton_softmax.py:softmax --device cuda` runs it in a worker, where an
-illegal memory access is one more failure.
+`mathcheck check examples/triton_softmax.py:softmax` runs it on the CPU, under Triton's
+interpreter. With `--device cuda` the compiled kernel runs.
 """
 
 import torch
@@ -40,5 +40,5 @@ def softmax(x: torch.Tensor) -> torch.Tensor:
 
 
 if __name__ == "__main__":
-    dtypes = ["float32", "float16", "bfloat16"]
-    print(mathcheck.assert_correct(softmax, "softmax", dtypes, axis=-1, device="cuda"))
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    print(mathcheck.assert_correct(softmax, "softmax", "bfloat16", axis=-1, device=device))

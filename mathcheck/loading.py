@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from mathcheck.errors import CannotCheck, describe, unknown
+from mathcheck.frameworks.triton.detection import importing
 
 _PARSERS = {"argparse", "optparse", "click", "absl", "fire"}
 """Libraries that exit when they read mathcheck's command line as if it were a script's."""
@@ -45,7 +46,8 @@ def load(spec: str) -> Any:
             "cells, or move the function to a .py file."
         )
     try:
-        found: Any = _import_file(Path(home)) if is_file(home) else _import_module(home)
+        with importing(Path(home)):
+            found: Any = _import_file(Path(home)) if is_file(home) else _import_module(home)
     except (CannotCheck, KeyboardInterrupt):
         raise
     except BaseException as error:  # A script may even exit as it is imported.

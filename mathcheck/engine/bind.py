@@ -52,7 +52,8 @@ def _first_that_runs(target: Target) -> tuple[BoundKernel, Passing]:
     """The first way of calling that gives a result in the framework that it was called in."""
     errors: list[Raised] = []
     working = []
-    for framework in _frameworks(target):
+    for adapter in _frameworks(target):
+        framework = frameworks.able_to_run(target.fn, adapter, target.device)
         for kernel, passing in _candidates(target, framework):
             try:
                 result = _attempt(kernel, kernel.forms)[1]

@@ -1,6 +1,7 @@
 """How much work is left. It is counted and not timed, so that a seed always gives one report."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from mathcheck.properties.inputs.cases import Case
@@ -28,7 +29,12 @@ class Budget:
     """Whether the function is compiled for each new shape."""
     total: float = math.inf
     """What is left for all the stages together."""
+    meter: Callable[[], float] = float
+    """The total cost of calls that are slow in themselves, as under an interpreter."""
     _shapes: set[object] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self._metered = self.meter()
 
     def __bool__(self) -> bool:
         return self.left > 0
@@ -43,7 +49,8 @@ class Budget:
     def spend(self, case: Case, work: float = 0.0) -> None:
         """Pay for one call of the function and its exact answer, and for the oracle's further
         work."""
-        self.pay(price(case) + work)
+        before, self._metered = self._metered, self.meter()
+        self.pay(price(case) + work + self._metered - before)
         shape = tuple(values.shape for values in case.args.values())
         if self.compiles and shape not in self._shapes:
             self.pay(_COMPILING * bool(self._shapes))

@@ -35,7 +35,7 @@ def failures(search: Search) -> list[Failure]:
         law, first = search.first_lead
         return [_with_cause(first.failures[law], KEEPS_STATE)]
     own = {law.name for law in search.laws if law.is_users}
-    budget = Budget(0, search.budget.compiles, total=_INQUIRIES)
+    budget = Budget(0, search.budget.compiles, _INQUIRIES, search.budget.meter)
     found: list[Finding] = []
     for lead in sorted(leads, key=lambda lead: lead[0].ordinary):
         (law, takes_layout), trial = lead, search.leads[lead]

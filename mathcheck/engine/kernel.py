@@ -189,7 +189,7 @@ class BoundKernel:
         with self.target.watch((case, framework.name, self.limits)), framework.session(case.form):
             try:
                 arrays = {name: framework.from_numpy(view) for name, view in views.items()}
-                with filling:
+                with framework.calling(case), filling:
                     results, gradients = framework.finished(action(case, arrays))
                 for name, view in views.items():
                     framework.read_back(arrays[name], view)

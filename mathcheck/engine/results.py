@@ -61,6 +61,8 @@ class Verdict:
     """The check itself raised or died, which says nothing about the function."""
     modules: tuple[ModuleShare, ...] = field(default=(), repr=False)
     """Of a whole model, each module that was judged, in the order of execution."""
+    conditions: Mapping[str, str] = field(default_factory=dict)
+    """How it ran, where that is not as it usually would: under an interpreter, say."""
 
     @property
     def status(self) -> Status:

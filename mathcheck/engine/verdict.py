@@ -45,12 +45,9 @@ def reach_verdict(target: Target, settings: Settings) -> Verdict:
     except Refused as error:
         reason = f"{target.dtype} ({error})"
         return Verdict(target.name, target.op.name, target.dtype, unchecked=(reason,))
-    search = Search(
-        kernel,
-        _laws(target, settings),
-        Budget(_SEARCH * max(settings.effort, _SOME), kernel.compiles),
-        is_brief=settings.effort < _SOME,
-    )
+    work = _SEARCH * max(settings.effort, _SOME)
+    budget = Budget(work, kernel.compiles, meter=lambda: kernel.framework.overhead)
+    search = Search(kernel, _laws(kernel, settings), budget, is_brief=settings.effort < _SOME)
     with _judging(kernel), closing(plan.cases(search, settings)) as cases:
         search.run(cases)
         # These laws try input that users do not bring. It may kill the function, so it comes last.
@@ -76,7 +73,7 @@ def judge_input(
 ) -> Verdict:
     """Apply every law to one input. With no `args`, that is the op's own examples."""
     kernel = bind(target)
-    laws = [law for law in _laws(target, settings) if not (law.note or law.ordinary)]
+    laws = [law for law in _laws(kernel, settings) if not (law.note or law.ordinary)]
     search = Search(kernel, laws, Budget(0))
     cases = list(_cases(kernel, args, cotangents, parameters))
     if not cases:
@@ -112,21 +109,23 @@ def _verdict(search: Search, failures: Sequence[Failure], settings: Settings) ->
         kernel.axis,
         tuple(with_reproducer(each, target, settings) for each in failures),
         tuple(_note(law, failure) for law, failure in search.notes.items()),
-        (*kernel.unchecked, *_left_out(search)),
+        (*kernel.unchecked, *kernel.framework.unchecked, *_left_out(search)),
         {law.name: law.group for law in held},
         tuple(law.name for law in search.laws if failures and law in search.broken),
         tuple(tally.samples),
         kernel.calls,
         tally.accuracy,
         tally.extent,
+        conditions=kernel.framework.conditions,
     )
 
 
-def _laws(target: Target, settings: Settings) -> list[Law]:
+def _laws(kernel: BoundKernel, settings: Settings) -> list[Law]:
+    target = kernel.target
     laws = [
         replace(law, note=None) if law.note in settings.strict else law for law in target.op.laws
     ]
-    return [*laws, *target.laws]
+    return [*laws, *kernel.framework.laws, *target.laws]
 
 
 def _cases(

@@ -10,10 +10,16 @@ import numpy as np
 
 from mathcheck.errors import CannotCheck, unknown
 from mathcheck.frameworks.base import Framework, NoBackward
+from mathcheck.frameworks.triton.detection import reaches_triton
 from mathcheck.properties import trees
 from mathcheck.properties.precision import Array
 
-_ADAPTERS = {"numpy": ("base", "Framework"), "torch": ("torch", "Torch"), "jax": ("jax", "Jax")}
+_ADAPTERS = {
+    "numpy": ("base", "Framework"),
+    "torch": ("torch", "Torch"),
+    "jax": ("jax", "Jax"),
+    "triton": ("triton.adapter", "Interpreted"),
+}
 
 __all__ = ["Framework", "NoBackward"]
 
@@ -28,6 +34,12 @@ def framework_named(name: str, device: str = "cpu") -> Framework:
         raise CannotCheck(f"The framework {name!r} cannot be imported: {error}") from error
     adapter: Framework = getattr(module, _ADAPTERS[name][1])(device)
     return adapter
+
+
+def able_to_run(fn: Any, framework: Framework, device: str) -> Framework:
+    """The adapter, or Triton's interpreter if the function has kernels and no GPU to run on."""
+    needs_it = framework.name == "torch" and device == "cpu" and reaches_triton(fn)
+    return framework_named("triton") if needs_it else framework
 
 
 def as_numpy(value: Any) -> Array:
@@ -69,7 +81,7 @@ def home_of(fn: Any) -> str:
 
 def loaded() -> list[str]:
     """The frameworks that the user's code has imported, so that trying them costs nothing."""
-    return [name for name in _ADAPTERS if name in sys.modules]
+    return [name for name in ("numpy", "torch", "jax") if name in sys.modules]
 
 
 def framework_of(value: Any) -> str:

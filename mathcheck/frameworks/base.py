@@ -10,8 +10,10 @@ import numpy as np
 from mathcheck.errors import CannotCheck
 from mathcheck.frameworks.noise import Noise, Width
 from mathcheck.frameworks.numpy_tracing import TracedArray
+from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.forms import Form
 from mathcheck.properties.inputs.layouts import LAYOUTS
+from mathcheck.properties.laws.law import Law
 from mathcheck.properties.precision import Array, Precision, is_real
 
 Function = Callable[..., Any]
@@ -81,6 +83,26 @@ class Framework:
         if device != "cpu":
             raise CannotCheck(f"NumPy has no device {device!r}.")
 
+    @property
+    def laws(self) -> Sequence[Law]:
+        """Its own, to add to the op's."""
+        return ()
+
+    @property
+    def overhead(self) -> float:
+        """What its calls have cost beyond the usual, in the units of a budget."""
+        return 0.0
+
+    @property
+    def conditions(self) -> dict[str, str]:
+        """What a report must say of how the calls ran, by label."""
+        return {}
+
+    @property
+    def unchecked(self) -> list[str]:
+        """What its calls could not show."""
+        return []
+
     def prepare(self, fn: Function, dtype: str, like: Prepared | None = None) -> Prepared:
         """`like` is the other side of a comparison, whose arrays are rounded the same way."""
         return Prepared(fn)
@@ -95,6 +117,10 @@ class Framework:
 
     def session(self, form: Form) -> AbstractContextManager[object]:
         """What must hold around every call."""
+        return nullcontext()
+
+    def calling(self, case: Case) -> AbstractContextManager[object]:
+        """What must hold around each call of the function under test, and of no definition."""
         return nullcontext()
 
     def close(self) -> None:

@@ -46,6 +46,7 @@ def _verdict(verdict: Verdict) -> dict[str, Any]:
         "inputs_tried": len(verdict.samples),
         "inputs_counted": sum(each.counts for each in verdict.samples),
         "calls": verdict.calls,
+        "conditions": dict(verdict.conditions),
         "extent": dict(verdict.extent),
         "accuracy": {name: asdict(each) for name, each in verdict.accuracy.items()},
         "modules": list(map(asdict, verdict.modules)),

@@ -56,6 +56,7 @@ def remarks(verdict: Verdict) -> Iterator[tuple[str, str]]:
     shown = {failure.law for failure in verdict.failures}
     if others := [law for law in verdict.broken if law not in shown]:
         yield "also broken", ", ".join(others)
+    yield from verdict.conditions.items()
     if verdict.status == "passed":
         yield from _accuracy(verdict)
         if verdict.extent:

@@ -75,7 +75,8 @@ class Inquest:
 @isolated()
 def _call(load: _Load, call: Call) -> None:
     target, (case, framework, _) = load(), call
-    kernel = BoundKernel(target, frameworks.framework_named(framework, target.device))
+    adapter = frameworks.framework_named(framework, target.device)
+    kernel = BoundKernel(target, frameworks.able_to_run(target.fn, adapter, target.device))
     with suppress(Broken, Inapplicable):
         (kernel.differentiate if case.cotangents else kernel.call)(_with_constants(case, target))
 

@@ -2,5 +2,7 @@
 
 from importlib.util import find_spec
 
-if not all(map(find_spec, ["torch", "jax", "optax", "onnx", "onnxruntime", "transformers"])):
+NEEDED = ["torch", "jax", "optax", "onnx", "onnxruntime", "transformers", "triton"]
+
+if not all(map(find_spec, NEEDED)):
     collect_ignore_glob = ["*"]

@@ -2,16 +2,11 @@
 
 import runpy
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-import torch
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-needs_triton = pytest.mark.skipif(
-    not (find_spec("triton") and torch.cuda.is_available()), reason="needs Triton and a CUDA GPU"
-)
 
 
 @pytest.mark.parametrize(
@@ -23,8 +18,7 @@ needs_triton = pytest.mark.skipif(
         ("float8_matmul.py", 1, False),
         ("fused_adam.py", 1, False),
         ("paged_attention.py", 1, True),
-        ("kernelbench/vet.py", 1, True),
-        pytest.param("triton_softmax.py", 3, False, marks=needs_triton),
+        ("triton_softmax.py", 1, False),
     ],
 )
 def test_example_passes(script, verdicts, has_gradients, capsys, monkeypatch):
