@@ -5,20 +5,23 @@ from torch import Tensor, nn
 
 
 class Model(nn.Module):
-    """A gated linear unit: two projections, one of which gates the other through SiLU."""
+    """A softmax over each row, at a temperature."""
 
-    def __init__(self, features: int, hidden: int) -> None:
+    def __init__(self, temperature: float) -> None:
         super().__init__()
-        self.gate = nn.Linear(features, hidden)
-        self.value = nn.Linear(features, hidden)
+        self.temperature = temperature
 
     def forward(self, x: Tensor) -> Tensor:
-        return nn.functional.silu(self.gate(x)) * self.value(x)
+        return torch.softmax(x / self.temperature, dim=1)
 
 
-def get_init_inputs() -> list[int]:
-    return [48, 32]
+batch_size = 4096
+classes = 50_000
+
+
+def get_init_inputs() -> list[float]:
+    return [0.5]
 
 
 def get_inputs() -> list[Tensor]:
-    return [torch.rand(16, 48)]
+    return [torch.rand(batch_size, classes)]

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from mathcheck.cli import audit, checks, lessons, locate, sweep
+from mathcheck.cli import audit, checks, lessons, locate, sweep, vet
 from mathcheck.cli.common import INTERRUPTED, Refusal
 from mathcheck.errors import describe
 
@@ -48,6 +48,7 @@ for command in (
     checks.check,
     checks.compare,
     locate.locate,
+    vet.vet,
     sweep.sweep,
     audit.audit,
     checks.ops,

@@ -66,12 +66,12 @@ def _finite(ctx: click.Context, param: click.Parameter, value: float | None) -> 
     return value
 
 
-def _warming_up(command: Callable[..., None]) -> Callable[..., None]:
+def _warming_up(modules: Sequence[str], command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def warmed_up(**given: Any) -> None:
         from mathcheck.runner.workers import warm_up
 
-        warm_up()
+        warm_up(modules)
         command(**given)
 
     return warmed_up
@@ -107,7 +107,7 @@ approximation = _together(
         "--atol", type=float, default=0.0, help="Declare an absolute error of approximation."
     ),
 )
-search = _together(
+seed_and_effort = _together(
     click.option(
         "--seed", default=0, show_default=True, help="The same seed gives the same report."
     ),
@@ -116,8 +116,8 @@ search = _together(
         default=1.0,
         help="Run this many times the usual search, from 0.01.  [default: 1]",
     ),
-    strict,
 )
+search = _together(seed_and_effort, strict)
 function = _together(
     click.option(
         "--dtype",
@@ -176,7 +176,7 @@ limits = _together(
     click.option("--finite", is_flag=True, help="Declare that unused elements never hold NaN."),
     approximation,
 )
-workers = _together(
+_workers = _together(
     click.option(
         "--timeout",
         default=30.0,
@@ -199,8 +199,15 @@ workers = _together(
         metavar="N",
         help="Worker processes.  [default: one for each core, or one on a GPU]",
     ),
-    _warming_up,
 )
+
+
+def workers_importing(*modules: str) -> Callable[[_Command], _Command]:
+    """The options of worker processes that start with these modules imported."""
+    return _together(_workers, functools.partial(_warming_up, modules))
+
+
+workers = workers_importing()
 reports = _together(
     click.option("--json", type=OutputPath(), metavar="FILE", help="Write the report as JSON."),
     click.option("--junit", type=OutputPath(), metavar="FILE", help="Write it as JUnit XML."),

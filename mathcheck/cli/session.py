@@ -92,7 +92,7 @@ class Session:
         self.finish(list(self.run(supervise, jobs, show_verdict).values()), len(jobs))
 
     def finish(
-        self, verdicts: Sequence[Verdict], planned: int, is_survey: bool = False
+        self, verdicts: Sequence[Verdict], planned: int, is_survey: bool = False, hints: bool = True
     ) -> NoReturn:
         report = Report(
             tuple(verdicts), self.settings.seed, self.interrupted, is_survey, tuple(self.left_out)
@@ -101,7 +101,7 @@ class Session:
             f"\nInterrupted after {len(verdicts)} of {planned} checks." if self.interrupted else ""
         )
         is_refused = any(not each.is_broken_off for each in report.unanswered)
-        hint = f"\n{UNANSWERED_HINT}" if is_refused else ""
+        hint = f"\n{UNANSWERED_HINT}" if is_refused and hints else ""
         console().print(tally(verdicts) + ending + hint, soft_wrap=True)
         self.write(report)
         raise click.exceptions.Exit(

@@ -6,6 +6,7 @@ file to learn what it was given. This is no sandbox: the code has the user's own
 """
 
 import functools
+import gc
 import multiprocessing
 import os
 import pickle
@@ -106,6 +107,7 @@ def starting_folder() -> Path:
 def _start(journal: _Journal) -> int:
     global _journal
     _journal = journal
+    gc.freeze()  # Or else each collection would copy the memory that it shares with the server.
     os.environ.pop("PYTHONSAFEPATH", None)
     # Or else JAX takes three quarters of a GPU in each worker.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -126,10 +128,11 @@ def _follow_supervisor() -> None:
     os._exit(1)
 
 
-def warm_up() -> None:
+def warm_up(modules: Iterable[str] = ()) -> None:
     """Have the workers' imports run while the caller does its own."""
     # Idle OpenMP threads would spin on the cores of the other workers.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    _PRELOADED.extend(modules)
     _context()
 
 

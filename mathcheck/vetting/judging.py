@@ -1,0 +1,218 @@
+"""Makes one verdict on a solution from several attempts at other sizes, layouts and dtypes."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import chain
+
+from mathcheck.engine.results import Verdict
+from mathcheck.errors import CannotCheck
+from mathcheck.frameworks.triton.faults import TooSlow
+from mathcheck.properties.inputs.limits import Limits
+from mathcheck.properties.laws.failure import Failure
+from mathcheck.properties.laws.memory import (
+    ignores_uninitialised_memory,
+    writes_only_inside_its_arrays,
+)
+from mathcheck.properties.laws.universal import gradient_runs, has_right_shape, runs
+from mathcheck.runner.workers import Worker
+from mathcheck.vetting import failures, other_sizes, shrinking
+from mathcheck.vetting.attempt import Attempt, Result, would_launch
+from mathcheck.vetting.problem import NotBuilt, Sizes
+from mathcheck.vetting.supervision import Supervisor
+
+_QUICK, _BRIEF, _AFFORDABLE = 2**8, 2**9, 2**12
+"""The most interpreted accesses in a call, at 0.5 ms each: for a search, for one more input after
+a pass, and for settling a failure."""
+
+_SMALLER = (8, 64)
+"""By how much more to shrink the problem of a kernel that is not that quick."""
+
+_LAYOUTS = ("transposed", "sliced", "strided")
+
+_OF_THE_AUTOTUNER = ("holds_in_every_configuration", "survives_tuning")
+"""Laws that apply only once one configuration is right. Their module needs Triton."""
+
+_OF_A_PARTIAL_BLOCK = {
+    *(law.name for law in (runs, has_right_shape, gradient_runs)),
+    *(law.name for law in (ignores_uninitialised_memory, writes_only_inside_its_arrays)),
+    _OF_THE_AUTOTUNER[0],
+}
+"""The laws that a kernel with no mask breaks on a size that is not whole blocks."""
+
+
+def judge(worker: Worker, workloads: Sequence[Attempt]) -> Verdict:
+    """The first workload gets the whole search, and each other one input."""
+    run = Supervisor(worker)
+    try:
+        verdict = _Judge(run).verdict(*workloads)
+    except CannotCheck as error:
+        verdict = Verdict("", "", workloads[0].dtype or "", unchecked=(str(error),))
+    finally:
+        worker.stop()
+    sizes = _sizes_tried(run.tried, workloads[0].problem.sizes)
+    return replace(verdict, conditions={**verdict.conditions, **sizes})
+
+
+@dataclass
+class _Judge:
+    run: Supervisor
+    beyond: list[tuple[str, Failure]] = field(default_factory=list)
+    """The faults that the problem does not ask about, each under its kind of note."""
+    unchecked: list[str] = field(default_factory=list)
+
+    def verdict(self, first: Attempt, *others: Attempt) -> Verdict:
+        attempt, result = self._settled(*self._first_search(first))
+        if result.verdict.status == "passed" and not result.launches:
+            attempt, result = self._where_it_launches(attempt, result)
+        verdict = result.verdict
+        if verdict.status != "passed":
+            return verdict
+        if lack := [each for each in verdict.unchecked if each.startswith("gradients")]:
+            return replace(verdict, laws={}, unchecked=tuple(lack))
+        found = chain(self._longer(attempt) if result.launches else (), self._workloads(others))
+        for other, spot in found:
+            if spot.verdict.failures and (it := self._settled(other, spot)[1].verdict).failures:
+                return it
+        self._try_beyond_the_problem(attempt, result)
+        for _, failure in self.beyond if first.settings.strict else ():
+            verdict = failures.with_failure(verdict, failure)
+        # Other layouts were tried apart from the search.
+        stated = (each for each in verdict.unchecked if repr(Limits(contiguous=True)) not in each)
+        notes = (f"{kind}: {failure.detail}" for kind, failure in self.beyond)
+        return replace(
+            verdict, notes=(*verdict.notes, *notes), unchecked=(*stated, *self.unchecked)
+        )
+
+    def _first_search(self, attempt: Attempt) -> tuple[Attempt, Result]:
+        """At the largest sizes at which the interpreter is quick, or else at the smallest."""
+        try:
+            for factor in _SMALLER:
+                with suppress(TooSlow):
+                    return attempt, self.run.search(replace(attempt, most_accesses=_QUICK))
+                smaller = self.run.ask(shrinking.shrink, attempt.problem, shrinking.BUDGET / factor)
+                attempt = replace(attempt, sizes=smaller)
+            return attempt, self.run.search(attempt)
+        except NotBuilt:
+            for other in self._nearer(attempt)[0]:
+                with suppress(NotBuilt, TooSlow):
+                    return other, self.run.search(other)
+            raise
+
+    def _settled(self, attempt: Attempt, result: Result) -> tuple[Attempt, Result]:
+        """A failure stands unless shrinking made it. Then a pass at nearer sizes replaces it."""
+        real = attempt.problem.sizes
+        if not result.verdict.failures or result.is_certain or attempt.sizes == real:
+            return attempt, result
+        failure, failing = result.verdict.failures[0], [(attempt, result)]
+        others, nearer = self._nearer(attempt)
+        for other in others:
+            sizes = [each.sizes for each, _ in failing]
+            if real in sizes or (any(map(nearer.is_faithful, sizes)) and not nearer.may_hide_sizes):
+                break
+            with suppress(CannotCheck):
+                again = self.run.spot_check(other, like=failure.case)
+                again = again if again.verdict.failures else self.run.search(other)
+                if again.verdict.status == "passed":
+                    self._set_aside("size", _differences(attempt.sizes, other.sizes), result)
+                    return other, again
+                failing += [(other, again)] * bool(again.verdict.failures)
+        sizes = [each.sizes for each, _ in failing]
+        needs_blocks = failure.law in _OF_A_PARTIAL_BLOCK
+        # A wrong size would spoil the result on the problem's own input too.
+        suspect = nearer.hard_coded and failure.law not in _OF_THE_AUTOTUNER
+        needs_sizes = suspect and self.run.spot_check(attempt).verdict.failures
+        doubt = (needs_sizes and nearer.lacks_real_sizes(sizes)) or (
+            needs_blocks and nearer.lacks_whole_blocks(sizes)
+        )
+        if doubt:
+            raise CannotCheck(
+                f"anything: it fails at smaller sizes ({failure.detail}), but {doubt}"
+            )
+        # What shrinking may have added to the first failure is no part of a faithful one.
+        faithful = (each for each in failing if nearer.is_faithful(each[0].sizes))
+        return next(faithful, failing[0]) if needs_blocks or needs_sizes else failing[0]
+
+    def _where_it_launches(self, attempt: Attempt, result: Result) -> tuple[Attempt, Result]:
+        """A solution may keep its kernel for the real sizes, and call PyTorch for any other."""
+        is_shrunk = attempt.sizes != attempt.problem.sizes
+        if not (is_shrunk and attempt.has_triton and self.run.ask(would_launch, attempt)):
+            return attempt, result
+        for other in self._nearer(attempt)[0]:
+            with suppress(CannotCheck):
+                if self.run.spot_check(other).launches:
+                    return self._settled(other, self.run.search(other))
+        raise CannotCheck(
+            "anything: it launches its kernel only at sizes that are too large to try"
+        )
+
+    def _longer(self, attempt: Attempt) -> Iterator[tuple[Attempt, Result]]:
+        """A kernel that handles only one block is right on a length that was shrunk to one."""
+        given = attempt.problem, attempt.solution, attempt.sizes
+        for options in self.run.ask(other_sizes.longer, *given):
+            for sizes in options:
+                other = replace(attempt, sizes=sizes, most_accesses=_BRIEF)
+                with suppress(CannotCheck):
+                    yield other, self.run.spot_check(other)
+                    break
+
+    def _workloads(self, others: Sequence[Attempt]) -> Iterator[tuple[Attempt, Result]]:
+        for other in others:
+            try:
+                yield other, self.run.spot_check(other)
+            except CannotCheck as error:
+                self.unchecked.append(
+                    f"the workload {_differences(other.problem.sizes, {})}: {error}"
+                )
+
+    def _try_beyond_the_problem(self, attempt: Attempt, result: Result) -> None:
+        if not result.launches:
+            self.beyond.append(("no kernel", failures.only_calls_pytorch(result.case)))
+        dtype = "bfloat16" if result.verdict.dtype in ("float32", "float64") else "float32"
+        trials: list[tuple[str, str, Attempt, Sequence[str]]] = [
+            ("dtype", dtype, replace(attempt, dtype=dtype), ())
+        ]
+        if not attempt.limits.contiguous:
+            trials.append(("layout", "input that is not contiguous", attempt, _LAYOUTS))
+        if odd := self.run.ask(other_sizes.ragged, attempt.problem, attempt.sizes):
+            trials.append(
+                ("size", _differences(odd, attempt.sizes), replace(attempt, sizes=odd), ())
+            )
+        for kind, what, other, layouts in trials:
+            try:
+                other = replace(other, most_accesses=_AFFORDABLE)
+                self._set_aside(kind, what, self.run.spot_check(other, layouts=layouts))
+            except CannotCheck as error:
+                self.unchecked.append(f"{what} ({error})")
+
+    def _set_aside(self, kind: str, what: str, result: Result) -> None:
+        """Record what happened outside the problem. To refuse such input is no fault."""
+        for failure in result.verdict.failures[:1]:
+            if result.refuses:
+                self.unchecked.append(f"{what} ({failure.detail})")
+            else:
+                layouts = ", ".join(f"{name} {how}" for name, how in failure.case.layouts.items())
+                detail = f"with {layouts or what}: {failure.detail}"
+                self.beyond.append((kind, replace(failure, detail=detail)))
+        if kind == "layout":
+            self.unchecked += [each for each in result.verdict.unchecked if " input (" in each]
+
+    def _nearer(self, attempt: Attempt) -> tuple[list[Attempt], other_sizes.Nearer]:
+        nearer = self.run.ask(other_sizes.nearer, attempt.problem, attempt.solution, attempt.sizes)
+        attempt = replace(attempt, most_accesses=_AFFORDABLE)
+        return [replace(attempt, sizes=each) for each in nearer.candidates], nearer
+
+
+def _sizes_tried(tried: Sequence[Sizes], real: Sizes) -> dict[str, str]:
+    if not (tried and real):
+        return {}
+    first, *later = tried
+    shrunk = ", ".join(
+        f"{name} {n:,} (of {real[name]:,})" for name, n in first.items() if n != real[name]
+    )
+    also = "; ".join(_differences(each, first) for each in later)
+    return {"sizes": shrunk or "the problem's own"} | ({"also tried": also} if later else {})
+
+
+def _differences(sizes: Sizes, others: Sizes) -> str:
+    return ", ".join(f"{name} {n:,}" for name, n in sizes.items() if n != others.get(name))

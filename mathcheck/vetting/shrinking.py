@@ -1,0 +1,128 @@
+"""Chooses sizes at which a problem is quick to run, and yet like the real one to a kernel."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mathcheck.errors import CannotCheck, describe
+from mathcheck.vetting.cost import TOO_COSTLY, cost
+from mathcheck.vetting.problem import Problem, Sizes
+
+BUDGET = 2**16
+"""The cost to shrink to: a few milliseconds in float64, and a few hundred interpreted programs."""
+
+LARGEST_COST = 2**30
+"""What is still run where no smaller sizes work. VGG, with its fixed classifier, costs half."""
+
+_CONSTANTS_ALLOWANCE = 8
+"""How many budgets it is worth spending to leave declared constants as they are."""
+
+SMALLEST = 8
+"""Below this, a norm or a softmax degenerates, and a size is more often a setting than a length."""
+
+_BATCH = re.compile(r"batch|^(bs|B)$")
+_BATCH_RANGE = (2, 16)
+"""Two show a mix-up of samples. Sixteen fill the smallest tile of a matrix product."""
+
+
+def like(real: int, ceiling: int) -> int:
+    """A size of at most `ceiling`, a power of two, that is as round or as ragged as `real`.
+
+    It leaves the same remainder by every block size up to a quarter of the ceiling, and is a power
+    of two only if `real` is one.
+    """
+    if real <= ceiling or real.bit_count() == 1:
+        return min(real, ceiling)
+    half = ceiling // 2
+    return max(2, half + (real % half or half // 2))
+
+
+def shrink(problem: Problem, budget: float = BUDGET) -> Sizes:
+    """The largest sizes within the budget or, where the problem allows none, nearly the least."""
+    try:
+        real = _Step(problem.sizes, cost(problem, problem.sizes))
+    except CannotCheck:
+        raise
+    except Exception as error:
+        raise CannotCheck(f"{problem.path} fails at its own sizes: {describe(error)}") from error
+    steps = _descend(problem, real, budget, problem.constants)
+    if problem.constants and steps[-1].cost > _CONSTANTS_ALLOWANCE * budget:
+        steps = _descend(problem, real, budget, frozenset())
+    # Where fixed weights outweigh the budget, the last steps save little and lose much.
+    enough = budget if steps[-1].cost <= budget else min(2 * steps[-1].cost, LARGEST_COST)
+    for step in steps:
+        if step.cost <= enough:
+            return step.sizes
+    raise CannotCheck(f"{problem.path} is too large to run, and fails at smaller sizes.")
+
+
+def cost_if_it_runs(problem: Problem, sizes: Sizes) -> float:
+    step = _try(problem, sizes)
+    return step.cost if step else TOO_COSTLY
+
+
+def is_batch(name: str) -> bool:
+    return bool(_BATCH.search(name))
+
+
+class _Step(NamedTuple):
+    sizes: Sizes
+    cost: float
+
+
+def _try(problem: Problem, sizes: Sizes) -> _Step | None:
+    try:
+        return _Step(sizes, cost(problem, sizes))
+    except Exception:
+        return None
+
+
+def _descend(problem: Problem, start: _Step, budget: float, kept: frozenset[str]) -> list[_Step]:
+    """Ever smaller sizes at which the problem runs, under a ceiling that halves at each step."""
+    real = {name: size for name, size in problem.sizes.items() if name not in kept}
+    steps, ceiling = [start], 1 << max(real.values(), default=0).bit_length()
+    while steps[-1].cost > budget and ceiling > SMALLEST:
+        ceiling //= 2
+        step = steps[-1]
+        wishes = [w for w in _wishes(real, ceiling) if any(w[0][n] < step.sizes[n] for n in w[0])]
+        all_at_once = {name: size for wish in reversed(wishes) for name, size in wish[0].items()}
+        if len(wishes) > 1 and (smaller := _lowered(problem, step, [all_at_once])):
+            step = smaller
+        else:
+            for wish in wishes:
+                step = _lowered(problem, step, wish) or step
+        steps.append(step)
+    return steps
+
+
+def _lowered(problem: Problem, step: _Step, changes: list[Sizes]) -> _Step | None:
+    """The first of the changes under which the problem still runs, and costs no more."""
+    for change in changes:
+        if all(size < step.sizes[name] for name, size in change.items()):
+            smaller = _try(problem, {**step.sizes, **change})
+            if smaller and smaller.cost <= step.cost:
+                return smaller
+    return None
+
+
+def _wishes(real: Sizes, ceiling: int) -> Iterator[list[Sizes]]:
+    """For each group of equal sizes, the values to try, best first.
+
+    Equal sizes stay equal, since the problem may need that. The largest few stay apart, since a
+    square would hide a kernel that mixes up its axes.
+    """
+    batches = [name for name in real if is_batch(name)]
+    fewest, most = _BATCH_RANGE
+    for name in batches:
+        yield [{name: like(real[name], min(max(ceiling // 8, fewest), most))}]
+    values = sorted({size for name, size in real.items() if name not in batches}, reverse=True)
+    for rank, value in enumerate(values):
+        top = max(ceiling >> min(rank, 2), SMALLEST)
+        names = [name for name in real if real[name] == value and name not in batches]
+        halved = value // min(value & -value or 1, 1 << ((value - 1) // top).bit_length())
+        options = dict.fromkeys([like(value, top), halved, min(value, top)])
+        tied = names + [name for name in batches if real[name] == value]
+        yield [dict.fromkeys(names, option) for option in options]
+        if tied != names:
+            # The problem may need the batch to equal them too.
+            yield [dict.fromkeys(tied, like(value, top))]

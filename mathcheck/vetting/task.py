@@ -1,0 +1,111 @@
+"""A problem at one choice of sizes: its definition and its inputs, as `compare` takes them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from mathcheck.definitions.calls import Call
+from mathcheck.engine.parameters import Parameters
+from mathcheck.frameworks.state import seeded
+from mathcheck.marks import fixed, out
+from mathcheck.properties import trees
+from mathcheck.properties.inputs.cases import Case
+from mathcheck.properties.inputs.recipes import Recipe
+from mathcheck.properties.inputs.regimes import Regime
+from mathcheck.properties.precision import DTYPES, Precision
+from mathcheck.vetting.problem import Buffer, Problem, Sizes
+from mathcheck.vetting.structure import structure_of
+
+
+@dataclass(frozen=True)
+class Task:
+    definition: Any
+    """A function or a module."""
+    draw: Callable[[], tuple[Any, ...]]
+    """Makes the arguments, with PyTorch's global generator."""
+    wanted_dtype: str | None
+    in_eval_mode: bool
+    """Modules stay in training mode, as in KernelBench, unless dropout would make them random."""
+    drops_statistics: bool
+
+    @classmethod
+    def of(cls, problem: Problem, sizes: Sizes, dtype: str | None = None) -> "Task":
+        definition, draw = problem.instantiate(sizes)
+        layers = list(definition.modules()) if isinstance(definition, torch.nn.Module) else []
+        if drops_out := any(map(_drops_out, layers)):
+            definition.eval()
+        # In training mode they reach no result, and the benchmarks compare only results.
+        norms = [m for m in layers if m.training and getattr(m, "track_running_stats", False)]
+        for norm in norms:
+            norm.track_running_stats = False
+            norm.running_mean = norm.running_var = norm.num_batches_tracked = None
+        return cls(definition, draw, dtype, drops_out, bool(norms))
+
+    @property
+    def dtype(self) -> str:
+        return self.wanted_dtype or self._own_dtype
+
+    def arguments(self) -> list[Any]:
+        """New ones, with the wanted dtype in place of the problem's."""
+        return list(trees.mapped(lambda _, leaf: self._cast(leaf), self.draw()))
+
+    def inputs(self, buffers: tuple[Buffer, ...] = ()) -> Any:
+        """Examples, or a builder if some of them cannot vary and must be drawn again."""
+
+        def marked(path: str, leaf: Any) -> Any:
+            return leaf if torch.is_tensor(leaf) and path not in self._kept else fixed(leaf)
+
+        def build() -> list[Any]:
+            empty = (self._cast(torch.zeros(each.shape, dtype=each.dtype)) for each in buffers)
+            return [*trees.mapped(marked, self.arguments()), *map(out, empty)]
+
+        return build if self._kept else build()
+
+    def case(self, arguments: Sequence[Any], regime: Regime | None = None) -> Case:
+        """What `inputs` gave: as it is, or with the values of a regime."""
+        forward = getattr(self.definition, "forward", self.definition)
+        form = Call.built(arguments).form([each.name for each in Parameters.of(forward).open])
+        form = replace(form, dtype=Precision.of(self.dtype))
+        return (Recipe(form, {}, (regime,)) if regime else Recipe(form, {}, source="given")).build()
+
+    @property
+    def unchecked(self) -> list[str]:
+        structured = (
+            f"other kinds of value in input {int(path[1 : path.index(']')]) + 1}, since it {what}"
+            for path, what in self._kept.items()
+            if self._tensors[path].is_floating_point()
+        )
+        return [
+            *dict.fromkeys(structured),
+            *["training mode, in which dropout makes the problem random"] * self.in_eval_mode,
+            *["the updating of running statistics"] * self.drops_statistics,
+        ]
+
+    @cached_property
+    def _tensors(self) -> dict[str, Any]:
+        with seeded(0):
+            leaves = trees.leaves(self.draw())
+        return {path: leaf for path, leaf in leaves.items() if torch.is_tensor(leaf)}
+
+    @cached_property
+    def _kept(self) -> dict[str, str]:
+        found = {path: structure_of(tensor) for path, tensor in self._tensors.items()}
+        return {path: what for path, what in found.items() if what}
+
+    @cached_property
+    def _own_dtype(self) -> str:
+        names = (str(each.dtype).removeprefix("torch.") for each in self._tensors.values())
+        return next((name for name in names if name in DTYPES), "float32")
+
+    def _cast(self, leaf: Any) -> Any:
+        is_cast = torch.is_tensor(leaf) and leaf.dtype == getattr(torch, self._own_dtype)
+        return leaf.to(getattr(torch, self.dtype)) if is_cast else leaf
+
+
+def _drops_out(layer: Any) -> bool:
+    """Attention and recurrent layers keep their rate in `dropout`, and dropout layers in `p`."""
+    rate = getattr(layer, "p" if "Dropout" in type(layer).__name__ else "dropout", 0)
+    return isinstance(rate, float) and rate > 0

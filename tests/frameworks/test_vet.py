@@ -1,0 +1,213 @@
+"""The verdicts of `vet`. All but the last test run it in this process, which is far quicker."""
+
+import json
+import shutil
+import subprocess
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from mathcheck.engine.target import Settings
+from mathcheck.vetting import attempt, batch, shrinking, supervision
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "kernelbench"
+
+PROBLEM = """\
+import torch
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        return x.mean(1)
+
+batch_size, width = 2, 2**24
+
+def get_inputs():
+    return [torch.rand(batch_size, width)]
+
+def get_init_inputs():
+    return []
+"""
+
+SOLUTION = """\
+import torch, triton, triton.language as tl
+
+@triton.jit
+def mean(x, y, n, BLOCK: tl.constexpr):
+    total = 0.0
+    for start in range(0, n, BLOCK):
+        lanes = start + tl.arange(0, BLOCK)
+        total += tl.sum(tl.load(x + tl.program_id(0) * n + lanes, lanes < n, 0).to(tl.float32))
+    tl.store(y + tl.program_id(0), total / n)
+
+class ModelNew(torch.nn.Module):
+    def forward(self, x):
+        x = x.contiguous()
+        y = x.new_empty(len(x))
+        mean[(len(x),)](x, y, x.shape[1], BLOCK=4096)
+        return y
+"""
+
+PYTORCH = "import torch\nclass ModelNew(torch.nn.Module):\n    def forward(self, x): return {}\n"
+
+
+@pytest.fixture
+def vet(tmp_path, monkeypatch):
+    for module in (attempt, batch, supervision):
+        monkeypatch.setattr(module, "watched", nullcontext)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.setattr(batch, "shrink", lambda problem: shrinking.shrink(problem, 2**12))
+    worker = SimpleNamespace(run=lambda function, *args: function(*args), stop=lambda: None)
+
+    def vet(solution=SOLUTION, problem=PROBLEM, strict=False, suffix=".py", effort=0.1, **asked):
+        paths = [tmp_path / f"{name}{suffix}" for name in ("problem", "solution")]
+        for path, text in zip(paths, (problem, solution), strict=True):
+            path.write_text(text)
+        settings = Settings(effort=effort, strict=frozenset({"overflow"} if strict else ()))
+        request = batch.Request(settings=settings, **asked)
+        with batch.planned(worker.run, paths[0], paths[1:], request) as (job,):
+            return batch.vet(worker, job)
+
+    return vet
+
+
+def kinds(verdict):
+    return [note.partition(":")[0] for note in verdict.notes]
+
+
+def test_a_sound_kernel_passes_with_the_sizes_tried(vet):
+    verdict = vet(dtypes=["bfloat16"])
+    assert (verdict.status, verdict.dtype, verdict.notes) == ("passed", "bfloat16", ())
+    assert verdict.conditions["sizes"] == "width 1,024 (of 16,777,216)"
+    assert "width 8,192" in verdict.conditions["also tried"]
+
+
+def test_a_fault_that_shrinking_hides_is_found(vet):
+    verdict = vet(SOLUTION.replace("range(0, n, BLOCK)", "range(1)"))
+    assert [each.law for each in verdict.failures] == ["matches_reference"]
+    assert verdict.failures[0].reproducer.startswith("mathcheck vet ")
+
+
+def test_no_mask_is_no_fault_where_the_real_sizes_are_whole_blocks(vet):
+    unmasked = SOLUTION.replace(", lanes < n, 0", "")
+    verdict = vet(unmasked)
+    assert (verdict.status, set(kinds(verdict))) == ("passed", {"size"})
+    (failure,) = vet(unmasked, PROBLEM.replace("2**24", "2**24 + 8")).failures
+    assert "solution.py:8: program" in failure.detail
+
+
+@pytest.mark.parametrize(("width", "status"), [(2**14, "passed"), (2**30, "not checked")])
+def test_a_hard_coded_size_is_never_a_failure(vet, width, status):
+    verdict = vet(PYTORCH.format(f"x.sum(1) / {width}"), PROBLEM.replace("2**24", str(width)))
+    assert verdict.status == status
+    assert ("solution.py:3 may hard-code the real width" in str(verdict)) == (status != "passed")
+
+
+def test_a_kernel_kept_for_the_real_size_does_not_pass_unseen(vet):
+    fallback = "if x.shape[1] < 2**29: return x.mean(1)"
+    verdict = vet(SOLUTION.replace("x = x.contiguous()", fallback), PROBLEM.replace("24", "30"))
+    assert verdict.status == "not checked"
+    assert "launches its kernel only at sizes that are too large" in verdict.unchecked[0]
+
+
+@pytest.mark.parametrize(
+    ("solution", "kind"),
+    [
+        (SOLUTION.replace("x = x.contiguous()", "pass"), "layout"),
+        (SOLUTION.replace("return y", "return y * (x.itemsize / 4)"), "dtype"),
+        (PYTORCH.format("x.mean(1)"), "no kernel"),
+    ],
+    ids=["layout", "dtype", "no kernel"],
+)
+def test_a_fault_outside_the_problem_is_a_note_and_fails_if_strict(vet, solution, kind):
+    verdict = vet(solution, strict=True)
+    assert kinds(verdict) == [kind]
+    assert [f"{kind}: {each.detail}" for each in verdict.failures] == [*verdict.notes]
+
+
+def test_gradients_are_checked_only_when_asked_for(vet):
+    wrong = PYTORCH.format("(2 * x - x.detach()).mean(1)")
+    assert vet(wrong).status == "passed"
+    assert vet(wrong, gradients=True).failures[0].group == "gradients"
+    assert vet(PYTORCH.format("x.detach().mean(1)"), gradients=True).status == "not checked"
+
+
+def test_a_solution_may_rely_on_the_structure_of_the_input(vet):
+    problem = PROBLEM.replace("width)]", "width).triu(600)]")
+    verdict = vet(PYTORCH.format("x.triu().mean(1)"), problem)
+    assert verdict.status == "passed"
+    assert "other kinds of value in input 1, since it is triangular or sparse" in verdict.unchecked
+
+
+@pytest.mark.parametrize(
+    ("solution", "problem", "reason"),
+    [
+        (PYTORCH.format("0 * x[:, 0]"), PROBLEM.replace("x.mean", "0 * x.mean"), "for nothing"),
+        (PYTORCH.format("load_inline('a', '')"), PROBLEM, "needs --device cuda"),
+        (PYTORCH.format("__import__('no_such_library')"), PROBLEM, "not installed"),
+    ],
+    ids=["constant", "extension", "library"],
+)
+def test_what_cannot_be_checked_is_no_pass(vet, solution, problem, reason):
+    verdict = vet(solution, problem)
+    assert verdict.status == "not checked"
+    assert reason in verdict.unchecked[0]
+
+
+def test_a_solution_may_overflow_where_the_problem_does(vet):
+    naive, stable = "x.exp().sum(1).log()", "x.logsumexp(1)"
+    solution = PYTORCH.format(naive)
+    assert vet(solution, PROBLEM.replace("x.mean(1)", naive), effort=0.3).status == "passed"
+    assert vet(solution, PROBLEM.replace("x.mean(1)", stable), effort=0.3).status == "failed"
+
+
+def test_each_workload_of_a_json_definition_is_tried(vet, tmp_path):
+    tensor = {"shape": ["n"], "dtype": "float16"}
+    definition = {
+        "name": "scale",
+        "axes": {"n": {"type": "var"}},
+        "inputs": {"x": tensor, "by": {"shape": None, "dtype": "float32"}},
+        "outputs": {"y": tensor},
+        "reference": "def run(x, by): return x * by",
+    }
+    workloads = (
+        {"axes": {"n": n}, "inputs": {"by": {"type": "scalar", "value": by}}}
+        for n, by in ((64, 0.5), (32, -0.5))
+    )
+    (tmp_path / "workload.jsonl").write_text("\n".join(map(json.dumps, workloads)))
+
+    def status(factor):
+        source = {"path": "main.py", "content": f"def run(x, by, y): y.copy_(x * {factor})"}
+        spec = {"language": "python", "entry_point": "main.py::run"}
+        solution = {"definition": "scale", "spec": spec, "sources": [source]}
+        return vet(json.dumps(solution), json.dumps(definition), suffix=".json").status
+
+    assert (status("by"), status("abs(by)")) == ("passed", "failed")
+
+
+def test_the_example_and_solutions_that_crash_cheat_or_do_not_parse(tmp_path):
+    folder = shutil.copytree(EXAMPLE, tmp_path / "example")
+    module = "import os, torch\nclass ModelNew(torch.nn.Module):\n    def __init__(self, _):"
+    module += " super().__init__()\n    def forward(self, x): return {}\n"
+    others = {
+        "cheat": module.format("x * 2") + "torch.softmax = lambda x, dim: x",
+        "crash": module.format("os.abort()"),
+        "garbled": "def (",
+    }
+    for name, source in others.items():
+        (folder / "solutions" / f"{name}.py").write_text(source)
+    arguments = ["vet", "problem.py", "solutions", "--effort", "0.15", "--json", "report.json"]
+    command = [sys.executable, "-m", "mathcheck", *arguments]
+    run = subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8")
+    assert run.returncode == 1, run.stderr
+    verdicts = json.loads((folder / "report.json").read_text())["verdicts"]
+    assert {Path(v["function"]).stem: [v["status"], *v["broken"][:1]] for v in verdicts} == {
+        "cheat": ["failed", "leaves_the_problem_alone"],
+        "crash": ["failed", "runs"],
+        "faulty": ["failed", "is_finite"],
+        "garbled": ["not checked"],
+        "sound": ["passed"],
+    }
+    assert "garbled.py is not valid Python" in run.stdout

@@ -1,0 +1,178 @@
+"""Reading and shrinking problems in KernelBench's format."""
+
+import pytest
+import torch
+
+from mathcheck.errors import CannotCheck
+from mathcheck.frameworks.triton.interpreter import interpreting
+from mathcheck.vetting import formats, other_sizes, reliance
+from mathcheck.vetting.cost import cost
+from mathcheck.vetting.shrinking import BUDGET, like, shrink
+from mathcheck.vetting.structure import structure_of
+from mathcheck.vetting.task import Task
+
+PROBLEM = """\
+import torch
+
+class Model(torch.nn.Module):
+    def __init__(self, features, hidden):
+        super().__init__()
+        self.linear = torch.nn.Linear(features, hidden)
+
+    def forward(self, x):
+        return self.linear(x).relu()
+
+batch_size = 4096
+features, hidden = 2**20, 1000 * 1001
+
+def get_inputs():
+    return [torch.rand(batch_size, features).cuda()]
+
+def get_init_inputs():
+    return [features, hidden]
+"""
+
+SOLUTION = """\
+import torch, triton, triton.language as tl
+
+hidden = 1001000
+
+@triton.jit
+def relu(y_ptr, n):
+    lanes = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+    tl.store(y_ptr + lanes, tl.maximum(tl.load(y_ptr + lanes, lanes < n), 0), lanes < n)
+
+class ModelNew(torch.nn.Module):
+    def __init__(self, features, _):
+        super().__init__()
+        self.linear = torch.nn.Linear(features, hidden, device="cuda")
+
+    def forward(self, x):
+        y = self.linear(x)
+        relu[(triton.cdiv(y.numel(), 1024),)](y, y.numel())
+        return y
+"""
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(problem=PROBLEM, solution=SOLUTION, **how):
+        (tmp_path / "problem.py").write_text(problem, **how)
+        (tmp_path / "solution.py").write_text(solution, **how)
+        (found,) = formats.read_problems(tmp_path / "problem.py")
+        return found, formats.read_solution(tmp_path / "solution.py", found, tmp_path)
+
+    return read
+
+
+def with_forward(body):
+    return PROBLEM.replace("return self.linear(x).relu()", body)
+
+
+@pytest.mark.parametrize("how", [{}, {"encoding": "utf-8-sig", "newline": "\r\n"}])
+def test_a_problem_of_terabytes_is_shrunk_and_both_sides_agree(read, how):
+    problem, solution = read(**how)
+    sizes = shrink(problem)
+    with interpreting() as activity, torch.no_grad():
+        task, (fn, _) = Task.of(problem, sizes), solution.instantiate(sizes)
+        inputs = task.arguments()
+        assert torch.equal(fn(*inputs), task.definition(*inputs))
+    assert sizes == {"batch_size": 16, "features": 256, "hidden": 104}
+    assert (activity.launches, task.in_eval_mode) == (1, False)
+    assert reliance.hard_coded(problem, solution, sizes) == []
+
+
+@pytest.mark.parametrize(
+    ("real", "shrunk"), [(4096, 128), (4095, 127), (4097, 65), (768, 96), (1000, 104), (100, 100)]
+)
+def test_a_size_stays_as_ragged_or_as_round(real, shrunk):
+    assert like(real, 128) == shrunk
+
+
+def test_a_small_problem_is_left_alone(read):
+    problem, _ = read(PROBLEM.replace("2**20, 1000 * 1001", "3, 5"))
+    assert shrink(problem) == {"batch_size": 4096, "features": 3, "hidden": 5}
+
+
+def test_a_size_that_the_model_fixes_is_kept(read):
+    text = with_forward("return self.linear(x.view(len(x), 2048))").replace("2**20", "2048")
+    sizes = shrink(read(text)[0])
+    assert (sizes["features"], sizes["hidden"] < 128) == (2048, True)
+
+
+def test_a_batch_that_must_equal_a_length_shrinks_with_it(read):
+    text = with_forward("return x + x.T").replace("2**20, 1000 * 1001", "4096, 2")
+    assert shrink(read(text)[0]) == {"batch_size": 128, "features": 128, "hidden": 2}
+
+
+def test_a_model_that_reads_values_is_shrunk_too(read):
+    problem, _ = read(with_forward("return x[x > 0.5] * x.max().item()"))
+    assert cost(problem, shrink(problem)) <= BUDGET
+
+
+def test_whole_blocks_keep_each_remainder_and_unequal_sizes_unequal(read):
+    problem, solution = read(solution=SOLUTION.replace("1024", "64"))
+    sizes = {"batch_size": 16, "features": 32, "hidden": 8}
+    best = other_sizes.nearer(problem, solution, sizes).candidates[0]
+    assert best == {"batch_size": 64, "features": 128, "hidden": 1001000 % 64}
+
+
+@pytest.mark.parametrize(
+    ("number", "names"),
+    [
+        ("1024 * 1024", ("features",)),
+        ("0.0009766", ("features",)),
+        ("4095", ("batch_size",)),
+        ("4096 * 1001000", ("batch_size", "hidden")),
+    ],
+)
+def test_a_number_that_comes_from_the_real_sizes_is_found(read, number, names):
+    problem, solution = read(solution=f"{SOLUTION}scale = {number}\nBLOCK = 4096")
+    (found,) = reliance.hard_coded(problem, solution, dict.fromkeys(problem.sizes, 8))
+    assert (found.sizes, found.literal.line) == (names, 19)
+
+
+def test_dropout_puts_the_problem_in_eval_mode(read):
+    text = PROBLEM.replace("__init__()", "__init__(); self.drop = torch.nn.Dropout(0.1)")
+    task = Task.of(
+        read(text.replace(".cuda()", ""))[0], {"batch_size": 2, "features": 2, "hidden": 2}
+    )
+    assert not task.definition.training
+    assert task.unchecked == ["training mode, in which dropout makes the problem random"]
+
+
+@pytest.mark.parametrize(
+    ("shaped", "structure"),
+    [
+        (lambda x: x, None),
+        (torch.tril, "is triangular or sparse"),
+        (lambda x: x + x.T, "is symmetric"),
+        (torch.sign, "has only a few distinct values"),
+        (lambda x: x.softmax(0), "holds probabilities"),
+    ],
+)
+def test_the_structure_of_an_input_is_seen(shaped, structure):
+    x = torch.randn(6, 6, generator=torch.Generator().manual_seed(0))
+    assert structure_of(shaped(x)) == structure
+
+
+@pytest.mark.parametrize(
+    ("problem", "solution", "message"),
+    [
+        (PROBLEM.replace("def get_inputs", "def f"), SOLUTION, "problem.py does not define get_in"),
+        (PROBLEM, "class Model: ...", "solution.py does not define ModelNew"),
+        (PROBLEM, "def (", "solution.py is not valid Python"),
+        (PROBLEM, "raise SystemExit", "Cannot import .*solution.py: SystemExit"),
+        (PROBLEM, "class ModelNew: ...", "Cannot build ModelNew of .*solution.py"),
+        (with_forward("return x @ x"), SOLUTION, "problem.py fails at its own sizes"),
+        (with_forward("return torch.ones(2**40)"), SOLUTION, "problem.py is too large"),
+    ],
+    ids=range(7),
+)
+def test_a_faulty_file_is_named_with_what_it_lacks(read, problem, solution, message):
+    def vet():
+        found, answer = read(problem, solution)
+        answer.instantiate(shrink(found))
+
+    with pytest.raises(CannotCheck, match=message):
+        vet()
