@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -216,6 +217,12 @@ def out_of_range(evidence: Evidence) -> Iterator[Cause]:
     )
     if not all(map(evidence.fails_with, larger)):
         return
+    # If it is wrong at an ordinary size too, the overflow may only follow from that.
+    case = evidence.smallest.case
+    tamed = case.with_array(case.first, x / np.abs(x[np.isfinite(x)]).max())
+    with suppress(Broken, Inapplicable):
+        if not all(evidence.claims(evidence.smallest.of(tamed))):
+            return
     where = " of the backward pass" if evidence.of_gradient else ""
     if evidence.law in (universal.is_finite, universal.gradient_is_finite):
         yield Cause(
