@@ -224,6 +224,9 @@ def out_of_range(evidence: Evidence) -> Iterator[Cause]:
         if not all(evidence.claims(evidence.smallest.of(tamed))):
             return
     where = " of the backward pass" if evidence.of_gradient else ""
+    miss = evidence.smallest.failures[evidence.law].miss
+    if miss and abs(miss.expected) > precision.max:
+        return
     if evidence.law in (universal.is_finite, universal.gradient_is_finite):
         yield Cause(
             f"An intermediate value{where} overflows or underflows, although the true result fits.",

@@ -58,11 +58,13 @@ TRUTHS = {
 
 
 def test_every_reproducer_on_the_page_is_run():
-    assert [fault[0] for fault in FAULTS] == list(TRUTHS)
+    assert sorted(fault[0] for fault in FAULTS) == sorted(TRUTHS)
     assert len(FAULTS) == PAGE.count("```python")
 
 
-@pytest.mark.parametrize(("title", "package", "seen_in", "got", "true", "code"), FAULTS, ids=TRUTHS)
+@pytest.mark.parametrize(
+    ("title", "package", "seen_in", "got", "true", "code"), FAULTS, ids=[each[0] for each in FAULTS]
+)
 def test_reproducer_is_still_wrong(title, package, seen_in, got, true, code):
     if version(package).partition("+")[0] != seen_in:
         pytest.skip(f"seen in {package} {seen_in}, and this is {version(package)}")

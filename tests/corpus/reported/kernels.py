@@ -20,7 +20,7 @@ def report(op, inputs, dtype=None, **label):
     return register
 
 
-@report(torch.mv, ["m 8*k", "8*k"], "float16")
+@report(torch.mv, ["m 8*k", "8*k"], "float16", cause="first fails at k = 65")
 def gemv_partial_warp(bug):
     """After ROCm/vllm#28: the reduction is wrong unless the threads fill whole warps."""
 
