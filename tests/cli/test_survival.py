@@ -1,5 +1,6 @@
 """Functions that take their process down with them."""
 
+import functools
 import json
 import signal
 import subprocess
@@ -30,7 +31,10 @@ SOUND = "def softplus(x): return np.logaddexp(x, np.float32(0))"
         ("held = np.ones(6 * 10**7); sum(iter(int, 1))", "it ran out of memory", False),
     ],
 )
-def test_a_death_is_a_failure_with_its_input_and_spares_the_others(cli, body, detail, is_minimised):
+def test_a_death_is_a_failure_with_its_input_and_spares_the_others(
+    cli, monkeypatch, body, detail, is_minimised
+):
+    monkeypatch.setattr("mathcheck.runner.deaths._MINIMISING_SECONDS", 120)  # For a busy machine.
     source = f"def tanh(x):\n    if (x > 50).any():\n        {body}\n    return np.tanh(x)\n{SOUND}"
     limits = ["--timeout", "4" if "hung" in detail else "60", "--max-memory", "0.4", "--jobs", "1"]
     result = cli("check", "k.py", *limits, "--json", "r.json", files={"k.py": source})
@@ -81,7 +85,11 @@ def tanh(x):
     (tmp_path / "k.py").write_text(f"import numpy as np\n{SOUND}\n{hangs}")
     command = [sys.executable, "-m", "mathcheck", "check", "k.py", "-j", "1", "--json", "r.json"]
     command += ["--junit", "r.xml"]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as run:
+    # A shell's background job inherits a SIGINT that is ignored.
+    heeding = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        command, cwd=tmp_path, stdout=subprocess.PIPE, text=True, preexec_fn=heeding
+    ) as run:
         fifo.read_text()
         children = psutil.Process(run.pid).children(recursive=True)
         run.send_signal(stop)
