@@ -98,10 +98,13 @@ class Inquiry:
         if threshold and not holds_short_of(case, threshold, self._fails_within_limits):
             threshold = None
         failing = [each.case for each in (start, *self._failing)]
+        # A marginal failure starts wherever rounding happens to carry it over the bound.
+        is_clear = smallest.failures[law].clarity >= _CLEAR_ENOUGH
         starts = {
             dim: length
             for dim, length in lengths.items()
-            if holds_below_length(
+            if is_clear
+            and holds_below_length(
                 case, dim, length, failing, self._fails_within_limits, kernel.limits
             )
         }

@@ -349,3 +349,17 @@ def test_a_builder_may_make_empty_arrays():
 
 def test_rounding_to_decimals_is_arithmetic():
     assert compare(lambda x: x.round(3), lambda x: np.round(x, 3), ["n"]).ok
+
+
+def test_a_marginal_failure_gets_its_place_and_no_boundary():
+    def plain(x, w):
+        return x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-6) * w
+
+    def kernel(x, w):
+        y = plain(x.astype(np.float32), w.astype(np.float32))
+        y[..., 31::32] *= 1.1
+        return y.astype(x.dtype)
+
+    failure = compare(kernel, plain, ["n d", "d"], dtype="bfloat16").failures[0]
+    assert "index 31 of every 32" in failure.facts.place
+    assert (failure.boundary, failure.cause) == (None, None)
