@@ -180,6 +180,9 @@ def _left_out(search: Search) -> Iterator[str]:
         yield "gradients (the definition has none on any input that was tried)"
     if search.is_cut_short:
         yield "some kinds of input, since each is so large; more effort tries more"
+    spared = [law for law in search.laws if law.every > 1 and law not in search.applied]
+    if search.is_brief and spared:
+        yield f"the laws that cost extra calls, which need an effort of {_SOME} or more"
     if tally.blank:
         yield f"{tally.blank:,} more inputs, where the allowance is as large as the result"
     if (share := tally.undefined / max(tally.turns, 1)) >= _WORTH_SAYING:

@@ -389,7 +389,9 @@ def test_a_second_fault_is_shown_and_the_plainer_comes_first():
 
 
 def test_a_low_effort_makes_few_calls():
-    assert check(row_softmax, "softmax", effort=0.1).verdicts[0].calls <= 50
+    (verdict,) = check(row_softmax, "softmax", effort=0.1).verdicts
+    assert verdict.calls <= 50
+    assert any("laws that cost extra calls" in each for each in verdict.unchecked)
 
 
 def test_a_pass_says_how_accurate_it_is_and_how_far_it_was_tried():
