@@ -38,6 +38,9 @@ ROUNDING = 0.36
 FIRST_ORDER = 2.0**-32
 """A relative error that is too small to cross a kink, and large enough for float64 to show."""
 
+_WORTH_NO_COPY = 2**15
+"""Below this many bytes, comparing copies is quicker than a call of NumPy."""
+
 _EXPONENT_BITS = np.uint64(0x7FF << 52)
 
 
@@ -147,3 +150,12 @@ def is_real(values: Array) -> bool:
 def widen(values: Array) -> Array:
     """Real numbers in float64; labels and masks as they are."""
     return values.astype(np.float64, copy=False) if is_real(values) else values
+
+
+def is_identical(first: Array, second: Array) -> bool:
+    """Whether two arrays are the same bit for bit, NaN and the sign of 0 included."""
+    if (first.shape, first.itemsize) != (second.shape, second.itemsize):
+        return False
+    if first.nbytes < _WORTH_NO_COPY or first.itemsize > 8:
+        return first.tobytes() == second.tobytes()
+    return np.array_equal(first.view(f"u{first.itemsize}"), second.view(f"u{first.itemsize}"))

@@ -60,7 +60,7 @@ _CANCELLED = 16
 _SURE = 4
 """Standard errors: one false alarm in 16,000, on a bias that lies at the very limit."""
 
-_SLICE, _LANES = 200, 32
+SLICE, _LANES = 200, 32
 """The fewest elements in a slice, and the width of a GPU's warp."""
 
 _STRETCHES = 16
@@ -193,12 +193,12 @@ class Residual:
         """The noisiest slice of each kind."""
         size, cuts = (
             self.error.size,
-            [("value", 0)] * (self.by_value and self.error.size >= _STRETCHES * _SLICE),
+            [("value", 0)] * (self.by_value and self.error.size >= _STRETCHES * SLICE),
         )
         for axis, length in enumerate(self.error.shape):
-            cuts += [("index", axis)] * (1 < length <= size / _SLICE)
-            cuts += [("lane", axis)] * (length > _LANES and size / _SLICE >= _LANES)
-        for cut in cuts if size >= 2 * _SLICE else ():
+            cuts += [("index", axis)] * (1 < length <= size / SLICE)
+            cuts += [("lane", axis)] * (length > _LANES and size / SLICE >= _LANES)
+        for cut in cuts if size >= 2 * SLICE else ():
             ratios = self._ratios(*cut)
             yield float(ratios.max()), (*cut, int(ratios.argmax()))
 

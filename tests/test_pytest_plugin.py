@@ -9,7 +9,7 @@ def tanh(x):
     return np.tanh(x)
 
 def naive(x):
-    return np.exp(x) / (1 + np.exp(x))
+    return np.exp(x) / np.exp(x).sum(0)
 """
 
 
@@ -21,14 +21,14 @@ def suite(pytester, entries, extra=""):
 
 
 def test_one_readable_test_for_each_dtype_and_group(pytester):
-    suite(pytester, '[(tanh, "tanh", {"dtype": ["fp16", "fp32"]}), (naive, "sigmoid")]')
+    suite(pytester, '[(tanh, "tanh", {"dtype": ["fp16", "fp32"]}), (naive, "softmax")]')
     result = pytester.runpytest("-v")
     result.assert_outcomes(passed=7, failed=1, skipped=4)
     result.stdout.fnmatch_lines(
         [
             "*test_numerics[[]tanh-float16-values[]] PASSED*",
             "*test_numerics[[]tanh-float32-gradients[]] SKIPPED*",
-            "*test_numerics[[]naive-sigmoid-float32-values[]] FAILED*",
+            "*test_numerics[[]naive-softmax-float32-values[]] FAILED*",
             "*cause*overflows*",
         ]
     )
@@ -48,7 +48,7 @@ def test_same_calls():
 
 def test_a_known_failure_turns_red_when_it_passes(pytester):
     known = '{"xfail": {"values": "overflows"}, "gradients": False}'
-    suite(pytester, f'[(naive, "sigmoid", {known}), (tanh, "tanh", {known})]')
+    suite(pytester, f'[(naive, "softmax", {known}), (tanh, "tanh", {known})]')
     result = pytester.runpytest()
     result.assert_outcomes(passed=3, skipped=1, xfailed=1, failed=1)
     result.stdout.fnmatch_lines(["*XPASS(strict)*overflows*"])

@@ -47,6 +47,10 @@ class Definition:
             for name, values in case.arrays.items()
             if form.named[name].role != "out"
         }
+        # A weight's gradient sums over every repeat of a row, and so takes its cotangent as often.
+        if repeats := form.repeats:
+            for name in form.repeated & case.cotangents.keys():
+                copies[name] *= repeats.counts(copies[name].ndim)
         arrays = {name: framework.from_numpy(values) for name, values in copies.items()}
         narrow = [*narrowest(form), *case.cotangents]
         reals = [name for name in form.inputs if is_real(case.args[name])]
@@ -55,7 +59,9 @@ class Definition:
 
         def forward(args: Arrays) -> Arrays:
             with self.prepared.holding(form.held(args), working):
-                return frameworks.results_in(form.call(self.prepared.fn, args))
+                results = frameworks.results_in(form.call(self.prepared.fn, args))
+            totals = repeats.totals if repeats else {}
+            return results | {name: results[name] * n for name, n in totals.items() if n != 1}
 
         with framework.session(form), framework.tracing(arrays, how) as traced:
             args = {name: each for name, each in traced.items() if name in case.args}
@@ -65,12 +71,18 @@ class Definition:
                 if cotangents
                 else (forward(args), {})
             )
+        gradients = {name: widen(each) for name, each in self._numbers(gradients).items()}
+        if repeats:
+            own = gradients.keys() & repeats.uncut.keys()
+            gradients |= {
+                name: gradients[name] / repeats.counts(gradients[name].ndim) for name in own
+            }
         return Run(
             form,
             self._numbers(returned),
             copies,
             {name: arg for name, y in returned.items() for arg, x in args.items() if x is y},
-            {name: widen(each) for name, each in self._numbers(gradients).items()},
+            gradients,
             all(map(framework.was_traced, returned.values())),
         )
 

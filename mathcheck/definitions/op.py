@@ -12,7 +12,7 @@ from mathcheck.definitions.builders import builder_of
 from mathcheck.definitions.calls import Call, in_dtype, natural_dtype
 from mathcheck.definitions.parts import in_parts
 from mathcheck.definitions.signature import small_sizes
-from mathcheck.definitions.study import Study, results_in_any
+from mathcheck.definitions.study import Study, run_in_any
 from mathcheck.engine.parameters import Parameters
 from mathcheck.engine.target import Function, Settings, name_of
 from mathcheck.marks import Mark, unmarked
@@ -57,12 +57,12 @@ def op_from_definition(
     form = replace(form, arguments=(*form.arguments, *held), usual=small_sizes(form))
     candidates = list(_frameworks(definition, call.framework or framework))
     form = in_parts(
-        form, partial(results_in_any, prepared, candidates), can_cut=not (builder or form.usual)
+        form, partial(run_in_any, prepared, candidates), can_cut=not (builder or form.usual)
     )
     if repeats := form.repeats:
         left_out.append(
             f"more than {repeats.rows:,} different rows along axis {repeats.axis}, which were "
-            "repeated to the full size, and the gradients of arguments without those rows"
+            "repeated to the full size"
         )
     study = Study(prepared, form, candidates, limits)
     lacking = study.leave_out_missing_gradients() if gradients else []

@@ -1,56 +1,52 @@
-"""Cuts a very large input down to some of its rows, where the definition treats each row alone.
+"""Cuts a large input down to some of its rows, where the definition takes them one by one.
 
 The definition, and the whole search, then work on that part. The kernel gets the real size: the
 part, repeated. So its float64 copies, which take over 100 bytes an element, stay small.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from mathcheck.errors import CannotCheck
 from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.inputs.forms import Argument, Form, Repeats
+from mathcheck.properties.inputs.forms import Argument, Form, Repeats, resized
 from mathcheck.properties.inputs.recipes import Recipe
-from mathcheck.properties.precision import Array
+from mathcheck.properties.precision import Array, is_identical, is_real
 
-_LARGE, _PART, _MOST_WHOLE = 2**23, 2**20, 2**26
-"""Past the first, an input is cut to about the second. If it cannot be, the third takes 9 GB."""
+_LARGE, _PART, _MOST_WHOLE = 2**18, 2**16, 2**26
+"""From the first on, an input is cut to about the second. If it cannot be, the third takes 9 GB."""
 
-_FEWEST_ROWS = 5
+_MOST_TESTED = 2**22
+"""The definition runs on up to this many elements, to show that it can be cut. Up to here a total
+is not cut at all, since it cannot show which of two equal rows was read."""
+
+_FEWEST_ROWS = 4
+
+_GROWTH = (0, 0.5, 1)
+"""The power of the number of rows by which a mean, a norm and a sum grow."""
+
+Results = Callable[[Case], Mapping[str, Array]]
+"""Runs the definition, and gives nothing if it raises."""
 
 
-def in_parts(form: Form, results: Callable[[Case], list[Array]], can_cut: bool) -> Form:
-    """`results` runs the definition, and gives nothing if it raises."""
+def in_parts(form: Form, results: Results, can_cut: bool) -> Form:
     inputs = [each for each in form.arguments if not each.is_held]
     largest = max(inputs, key=_size)
-    if _size(largest) > _LARGE and can_cut:
-        for axis, names in _cuts(largest, inputs):
-            rows = _rows(largest, axis)
-            part = replace(
-                form,
-                arguments=tuple(
-                    _cut(each, axis, rows) if each.name in names else each
-                    for each in form.arguments
-                ),
-            )
-            if max(map(_size, part.arguments)) <= _MOST_WHOLE and _is_row_by_row(
-                part, names, axis, results
-            ):
-                shared = (
-                    replace(each, differentiable=each.differentiable and each.name in names)
-                    for each in part.arguments
-                )
-                repeats = Repeats(names, axis, rows, int(largest.dims[axis]))
-                return replace(part, arguments=tuple(shared), repeats=repeats)
+    for cut in _cuts(largest, inputs) if _size(largest) >= _LARGE and can_cut else ():
+        arguments = tuple(
+            _cut(each, cut) if each.name in cut.uncut else each for each in form.arguments
+        )
+        part = replace(form, arguments=arguments)
+        if max(map(_size, arguments)) <= _MOST_WHOLE and (repeats := _proved(part, cut, results)):
+            return replace(part, repeats=repeats)
     if _size(largest) > _MOST_WHOLE:
         raise CannotCheck(
             f"{largest.name} has {_size(largest):,} elements. Past {_MOST_WHOLE:,}, every size "
-            "must "
-            "be fixed, and the definition must treat the rows along some axis one by one. Shorten "
-            "a dimension that the kernel is not built for."
+            "must be fixed, and the definition must take the rows along some axis one by one, or "
+            "add them up. Shorten a dimension that the kernel is not built for."
         )
     return form
 
@@ -59,50 +55,85 @@ def _size(argument: Argument) -> int:
     return math.prod(dim for dim in argument.dims if isinstance(dim, int))
 
 
-def _cuts(largest: Argument, inputs: list[Argument]) -> Iterator[tuple[int, frozenset[str]]]:
-    """An axis, and the arguments to cut along it: all that fit, or with a square weight, fewer."""
-    for axis, length in enumerate(largest.dims):
+def _cuts(largest: Argument, inputs: list[Argument]) -> Iterator[Repeats]:
+    """Along each axis: every argument that fits, or beside a square weight or the keys of an
+    attention, the largest alone. The last axis is rarely the one, unless it is the longest."""
+    *leading, last = axes = list(enumerate(map(int, largest.dims)))
+    leading.sort(key=lambda each: -each[1])
+    for axis, length in leading + [last] * (last[1] == max(n for _, n in axes)):
         fitting = [each for each in inputs if each.dims[axis : axis + 1] == (length,)]
-        if int(length) > 2 * _rows(largest, axis):
-            yield axis, frozenset(each.name for each in fitting)
-            yield (
-                axis,
-                frozenset(each.name for each in fitting if each is largest or each.role == "out"),
-            )
+        alone = [each for each in fitting if each is largest or each.role == "out"]
+        counts = range(max(_FEWEST_ROWS, _PART * length // _size(largest)), 1, -1)
+        # With a prime, no block of a kernel, and no offset that wraps, lines up with the repeats.
+        # A total needs every row equally often.
+        prime = next(n for n in counts if all(n % k for k in range(2, math.isqrt(n) + 1)))
+        divisors = (n for n in counts if length % n == 0 and _size(largest) > _MOST_TESTED)
+        for rows in dict.fromkeys((prime, next(divisors, prime))):
+            for cut in (fitting, alone)[: 1 + (len(alone) < len(fitting))]:
+                if length > 2 * rows:
+                    yield Repeats({each.name: each for each in cut}, axis, rows, length)
 
 
-def _rows(argument: Argument, axis: int) -> int:
-    """A prime, so that no block of a kernel, and no offset that wraps, lines up with the
-    repeats."""
-    most = max(_FEWEST_ROWS, _PART * int(argument.dims[axis]) // _size(argument))
-    return next(n for n in range(most, 1, -1) if all(n % k for k in range(2, math.isqrt(n) + 1)))
-
-
-def _cut(argument: Argument, axis: int, rows: int) -> Argument:
-    domain = argument.domain
+def _cut(argument: Argument, repeats: Repeats) -> Argument:
+    domain, axis, rows = argument.domain, repeats.axis, repeats.rows
     if (values := getattr(domain, "values", None)) is not None:
         domain = replace(domain, values=values.take(np.arange(rows), axis))  # type: ignore[type-var]
-    return replace(
-        argument, domain=domain, dims=(*argument.dims[:axis], rows, *argument.dims[axis + 1 :])
-    )
+    return replace(argument, domain=domain, dims=resized(argument.dims, axis, rows))
 
 
-def _is_row_by_row(
-    part: Form, names: frozenset[str], axis: int, results: Callable[[Case], list[Array]]
-) -> bool:
-    """Whether other rows, more of them and in another order, give the same results each."""
-    case = Recipe(part, {}, source="given").build()
-    rows = case.args[min(names)].shape[axis]
-    order = np.random.default_rng(0).integers(rows, size=rows + 2)
-    mixed = case.with_arrays({name: case.args[name].take(order, axis) for name in names})
-    plain, again = results(case), results(mixed)
-    return (
-        bool(plain)
-        and len(plain) == len(again)
-        and all(
-            y.shape[axis : axis + 1] == (rows,)
-            and z.shape == y.take(order, axis).shape
-            and np.allclose(z, y.take(order, axis), rtol=1e-9, atol=1e-12, equal_nan=True)
-            for y, z in zip(plain, again, strict=True)
+def _proved(part: Form, cut: Repeats, results: Results) -> Repeats | None:
+    """The cut with its totals, if more of the same rows, in another order, give the same
+    results."""
+    case, axis, rows = Recipe(part, {}, source="given").build(), cut.axis, cut.rows
+    size, plain = max(map(_size, cut.uncut.values())), results(case)
+
+    def on(order: Array) -> Mapping[str, Array]:
+        return results(
+            case.with_arrays({name: case.args[name].take(order, axis) for name in cut.uncut})
         )
+
+    def holds(order: Array, powers: Mapping[str, float]) -> bool:
+        again, times = on(order), len(order) / rows
+        return again.keys() == plain.keys() and all(
+            _agree(
+                again[name], y * times ** powers[name] if name in powers else y.take(order, axis)
+            )
+            for name, y in plain.items()
+        )
+
+    def shuffled(length: int) -> Array:
+        return np.random.default_rng(0).permutation(length) % rows
+
+    uneven = on(np.r_[rows - 1, :rows])
+    pooled = [name for name, y in plain.items() if name in uneven and uneven[name].shape == y.shape]
+    apart = (y.shape[axis : axis + 1] == (rows,) for name, y in plain.items() if name not in pooled)
+    if not (plain and all(apart)) or (pooled and (cut.length % rows or size <= _MOST_TESTED)):
+        return None
+    twice = on(shuffled(2 * rows)) if pooled else {}
+    powers = {
+        name: power
+        for name in twice.keys() & pooled
+        for power in _GROWTH
+        if _agree(twice[name], plain[name] * 2**power)
+    }
+    # A maximum is the same whichever of its repeats a kernel skips, and state cannot be scaled.
+    if not all(
+        name in powers.keys() - case.args.keys()
+        and is_real(plain[name])
+        and not _agree(uneven[name], plain[name])
+        for name in pooled
+    ):
+        return None
+    # Rows may depend on each other only when there are many, as under an expert's capacity.
+    many = rows * max(3, min(cut.length, cut.length * _MOST_TESTED // size) // rows)
+    lengths = (many,) if pooled else (rows + 1, max(many, cut.length * (size <= _MOST_TESTED)))
+    if not all(holds(shuffled(length), powers) for length in lengths):
+        return None
+    return replace(cut, totals={name: (cut.length / rows) ** n for name, n in powers.items()})
+
+
+def _agree(first: Array, second: Array) -> bool:
+    return is_identical(first, second) or (
+        first.shape == second.shape
+        and np.allclose(first, second, rtol=1e-9, atol=1e-12, equal_nan=True)
     )

@@ -22,6 +22,7 @@ from mathcheck.properties.precision import (
     FIRST_ORDER,
     FLOAT32,
     FLOAT64,
+    MOST_TERMS,
     ROUNDING,
     Array,
     Precision,
@@ -45,6 +46,9 @@ At a discontinuity only a rare sample lands on the kernel's side, so there no er
 
 _MOST_WORK, _FEWEST_SAMPLES = 500, 16
 """Sampling ends once it has taken both this much work, in a budget's units, and so many samples."""
+
+_COSTLY = 30
+"""The work of one sample, from which on the result is judged after each."""
 
 _JUMP_SAMPLES = 8
 """In mirrored pairs, with three times a kernel's noise, they cross every jump that it does."""
@@ -80,10 +84,11 @@ class Sampler:
     def estimates(self) -> Iterator[Estimate]:
         moved: dict[str, Any] = dict.fromkeys(self._exact, 0.0)
         seen = {name: _Seen(exact) for name, exact in self._exact.items() if not is_real(exact)}
-        floor, work = dict(moved), self._work
+        floor, narrow, work = dict(moved), self._exact, self._work
         yield Estimate(self._expected(moved, floor, seen), math.inf, 0, work)
         if self._rounds:
-            floor = self._floor()
+            narrow = self._run(self._case, FLOAT32) or self._exact
+            floor = self._floor(narrow)
             work += self._work
         for count in range(1, max(_REACH) + 1):
             # Mirrored pairs land on both sides of a jump. Elsewhere they only repeat each other.
@@ -97,10 +102,15 @@ class Sampler:
                 else:  # A NaN, from an overflow on the way, stays: that element is not judged.
                     moved[name] = np.maximum(moved[name], values)
             work += noise.trace.work
-            if count in _REACH:
+            # A pivot or a rank comes from roundings inside a library call, out of a sample's reach.
+            if count == 1 and noise.trace.is_opaque and self._precision.eps >= FLOAT32.eps:
+                for name, each in seen.items():
+                    each.add(narrow[name])
+            # Where a sample costs far more than a look at the result, every one may be the last.
+            if count in _REACH or (noise.trace.work > _COSTLY and not self._trace.jumps):
                 is_spent = count == max(_REACH) or (count >= _FEWEST_SAMPLES and work > _MOST_WORK)
                 is_open = self._trace.jumps or seen or not self._rounds
-                reach = 0 if is_spent else math.inf if is_open else _REACH[count]
+                reach = 0 if is_spent else math.inf if is_open else _reach(count)
                 yield Estimate(self._expected(moved, floor, seen), reach, count, work)
 
     def baselines(self, jumps: bool) -> dict[str, Baseline]:
@@ -132,6 +142,9 @@ class Sampler:
         errors, trace = drawn(
             2000 + (self._case.recipe.redraw if self._case.recipe else 0), 1, shrink
         )
+        if trace.is_opaque and precision.eps == FLOAT32.eps:  # Only a real run shows its roundings.
+            real = self._run(self._case, FLOAT32) or reals
+            errors = {name: errors[name] + _finite(real[name] - y) for name, y in reals.items()}
         thrown: dict[str, Any] = dict.fromkeys(reals, 0.0)
         if jumps and (trace.jumps or not self._is_traceable) and precision.eps > FLOAT64.eps:
             scale = 3 * _WIDE_ROUNDINGS if precision == accumulator else 3
@@ -143,7 +156,20 @@ class Sampler:
                         thrown[name] = np.fmax(thrown[name], scale * beyond)
         operands = precision.operands * bool(trace.multiplications or not self._is_traceable)
         terms = trace.terms if self._is_traceable else self._longest()
-        return {name: Baseline(errors[name], terms, operands, thrown[name]) for name in reals}
+        return {
+            name: Baseline(errors[name] * self._gain(name), terms, operands, thrown[name])
+            for name in reals
+        }
+
+    def _gain(self, name: str) -> float:
+        """A total or a weight's gradient sums over repeated rows, whose roundings add up."""
+        repeats, precision = self._case.form.repeats, self._precision
+        if not repeats or not (
+            name not in repeats.uncut if self._case.cotangents else name in repeats.totals
+        ):
+            return 1
+        times = min(repeats.length, MOST_TERMS) / repeats.rows
+        return 1 + times * precision.accumulator.eps / precision.eps
 
     def _noise(self, seed: int, sign: int, delta: float, fine: float) -> Noise:
         precision, is_half = self._precision, self._precision.eps > FLOAT32.eps
@@ -180,7 +206,8 @@ class Sampler:
         case = self._shaken(noise, nudged=True) if self._rounds else self._case
         sample = self._run(case, FLOAT64, noise)
         self._trace.jumps |= noise.trace.jumps
-        own = self._own(case, sample) if sample and not self._is_traceable else {}
+        is_blind = sample and not self._is_traceable
+        own = self._own(self._run(case, FLOAT32) or sample, sample) if is_blind else {}
         return {
             name: _distance(values, self._exact[name]) + own.get(name, 0)
             if is_real(values)
@@ -216,7 +243,7 @@ class Sampler:
                 allowed = np.asarray(moved[name] + np.full(exact.shape, self._precision.underflow))
                 expected[name] = Expected(nearest, allowed, also=[(exact, exact)])
                 continue
-            far = moved[name]
+            far = moved[name] * self._gain(name)
             if self._case.cotangents:
                 # A fused backward pass rounds apart what autodiff cancels exactly, anywhere.
                 far = np.maximum(far, _finite(np.asarray(far)).max(initial=0) / _MARGIN)
@@ -225,8 +252,8 @@ class Sampler:
             expected[name] = Expected(exact, allowed, cancelled=far / self._delta)
         return expected
 
-    def _floor(self) -> dict[str, Any]:
-        floor = self._own(self._case, self._exact)
+    def _floor(self, narrow: Results) -> dict[str, Any]:
+        floor = self._own(narrow, self._exact)
         # A sound gradient, such as y · (1 − y), is off by a rounding of its unsaturated size.
         for name in floor if self._case.cotangents else ():
             x = widen(self._case.args[name])
@@ -236,11 +263,10 @@ class Sampler:
             floor[name] = floor[name] + _MARGIN * self._delta * _finite(np.abs(tamed[name]))
         return floor
 
-    def _own(self, case: Case, exact: Results) -> dict[str, Any]:
+    def _own(self, narrow: Results, exact: Results) -> dict[str, Any]:
         # Untraced, the rounding of each step to a half dtype must come from here as well.
         scale = self._precision.eps / FLOAT32.eps
         scale = _MARGIN * min(scale, 1) if self._is_traceable or scale <= 1 else scale
-        narrow = self._run(case, FLOAT32) or exact
         return {name: scale * _finite(_distance(narrow[name], exact[name])) for name in exact}
 
     def _run(self, case: Case, working: Precision, noise: Noise | None = None) -> Results:
@@ -280,6 +306,10 @@ class _Seen:
         lowest = np.where(is_open, -np.inf, np.where(low < high, low, np.inf))
         highest = np.where(is_open, np.inf, np.where(low < high, high, -np.inf))
         return [(lowest, np.where(self._between, highest, low)), (high, highest)]
+
+
+def _reach(samples: int) -> float:
+    return min((reach for count, reach in _REACH.items() if count <= samples), default=math.inf)
 
 
 def _subnormal(precision: Precision) -> float:

@@ -41,7 +41,7 @@ small."""
 _RAGGED = 261
 """Past the usual blocks, and short enough that a count which is off by one shows."""
 
-_REALISTIC_ELEMENTS, _REALISTIC_WORK, _REALISTIC_LENGTH = 2**14, 2**20, 4096
+_REALISTIC_ELEMENTS, _REALISTIC_WORK, _REALISTIC_LENGTH = 2**15, 2**20, 4096
 """Enough elements to measure a bias of a hundredth of an eps, and sums as long as a model's."""
 
 
@@ -120,23 +120,23 @@ def with_sizes(form: Form, reach: Sizes, constants: Collection[float]) -> Form:
 
 
 def _realistic(form: Form, reach: Sizes) -> tuple[Sizes, ...]:
-    """All dimensions alike, and then each of them long."""
-    long = [{dim: min(_REALISTIC_LENGTH, 1 << (n.bit_length() - 1))} for dim, n in reach.items()]
+    """All dimensions alike, with and without those of a batch, and then each of them long."""
+    inner = {dim: n for dim, n in reach.items() if dim not in form.leading}
+    long = [{dim: min(_REALISTIC_LENGTH, 1 << (n.bit_length() - 1))} for dim, n in inner.items()]
     long += [{dim: _RAGGED} for dim, n in reach.items() if n > _RAGGED and not form.make]
     if form.make:  # Its defaults are what a user expects, and other sizes may not go together.
         return (form.usual, *({**form.usual, **each} for each in long))
 
-    def filled(given: Sizes, elements: int) -> Sizes:
+    def filled(given: Sizes) -> Sizes:
         for side in (2**k for k in range(14, 1, -1)):
             sizes = {dim: given.get(dim) or min(side, reach[dim]) for dim in reach}
-            if form.elements(sizes) <= elements and math.prod(sizes.values()) <= _REALISTIC_WORK:
+            is_small = form.elements(sizes) <= _REALISTIC_ELEMENTS
+            if is_small and math.prod(sizes.values()) <= _REALISTIC_WORK:
                 return sizes
         return {dim: given.get(dim, 2) for dim in reach}
 
-    every = [
-        filled({}, 2 * _REALISTIC_ELEMENTS),
-        *(filled(each, 2 * _REALISTIC_ELEMENTS) for each in long),
-    ]
+    batch = {dim: 2 for dim in reach if dim not in inner}
+    every = [filled(batch), filled({}), *(filled(batch | each) for each in long)]
     return tuple(sizes for i, sizes in enumerate(every) if sizes not in every[:i])
 
 

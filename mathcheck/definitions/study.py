@@ -200,16 +200,13 @@ def _as_given(form: Form, sizes: Sizes) -> Case:
     return Recipe(form, sizes, (PLAIN,), source="given").build()
 
 
-def results_in_any(prepared: Prepared, candidates: Sequence[str], case: Case) -> list[Array]:
+def run_in_any(prepared: Prepared, candidates: Sequence[str], case: Case) -> dict[str, Array]:
     """What it returns and what it writes, in the first framework that runs it."""
     for name in candidates:
         with suppress(Exception):
             run = Definition(prepared, frameworks.framework_named(name)).run(case)
-            return [
-                *run.results.values(),
-                *(run.after[name] for name in sorted(_written(case, run))),
-            ]
-    return []
+            return run.results | {name: run.after[name] for name in sorted(_written(case, run))}
+    return {}
 
 
 def _written(case: Case, run: Run) -> set[str]:
@@ -233,12 +230,13 @@ def _first_that_runs(
         for name in dict.fromkeys(candidates):
             definition = Definition(prepared, frameworks.framework_named(name))
             try:
-                found.append((definition, sized, definition.run(_as_given(sized, sized.usual))))
+                run = definition.run(_as_given(sized, sized.usual))
             except Exception as error:
                 errors.append(error)
                 continue
+            found.append((definition, sized, run))
             # NumPy functions take tensors too, but then nothing can be traced.
-            if name == "numpy" or _is_native(definition, sized):
+            if name == "numpy" or prepared.names or _differentiates(definition, sized, run):
                 return found[-1]
         if found:
             return found[-1]
@@ -249,14 +247,10 @@ def _first_that_runs(
     ) from telling
 
 
-def _is_native(definition: Definition, form: Form) -> bool:
-    return bool(definition.prepared.names) or _differentiates(definition, form)
-
-
-def _differentiates(definition: Definition, form: Form) -> bool:
+def _differentiates(definition: Definition, form: Form, run: Run | None = None) -> bool:
     try:
         case = _as_given(form, form.usual)
-        shapes = tuple(each.shape for each in definition.run(case).returned.values())
+        shapes = tuple(each.shape for each in (run or definition.run(case)).returned.values())
         form = replace(case.form, outputs=shapes)
         definition.run(Case.of(form, [*case.args.values(), *map(np.ones, shapes)]))
     except Exception:

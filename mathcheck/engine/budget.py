@@ -9,7 +9,7 @@ from mathcheck.properties.inputs.cases import Case
 _ELEMENTS = 3000
 """Judging this many elements takes as long as the fixed cost of a small case, which is the unit."""
 
-_ONLY_CALLED = 10
+_ONLY_CALLED = 7
 """An element that is passed to the function and not judged costs this many times less."""
 
 _COMPILING = 80
@@ -17,9 +17,12 @@ _COMPILING = 80
 
 
 def price(case: Case) -> float:
-    repeats = case.form.repeats
-    calling = repeats.length / repeats.rows / _ONLY_CALLED if repeats else 0
-    return 1 + (1 + calling) * sum(each.size for each in case.arrays.values()) / _ELEMENTS
+    sizes = {name: each.size for name, each in case.arrays.items()}
+    judged, called = sum(sizes.values()), 0.0
+    if repeats := case.form.repeats:
+        repeated = sum(sizes.get(name, 0) for name in case.form.repeated)
+        called = repeated * repeats.length / repeats.rows
+    return 1 + (judged + called / _ONLY_CALLED) / _ELEMENTS
 
 
 @dataclass

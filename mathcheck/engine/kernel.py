@@ -19,12 +19,12 @@ from mathcheck.frameworks import Framework, NoBackward, results_in
 from mathcheck.frameworks.base import Arrays, Prepared
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.forms import Form, Ref
-from mathcheck.properties.inputs.layouts import memory_of
+from mathcheck.properties.inputs.layouts import around
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.laws.law import Broken, Inapplicable
 from mathcheck.properties.laws.trial import Outcome
 from mathcheck.properties.oracle import Oracle
-from mathcheck.properties.precision import Array, is_real
+from mathcheck.properties.precision import Array, is_identical, is_real
 
 _UNWRITTEN = 0x55
 """Each byte of a buffer of integers before the call, since they have no NaN."""
@@ -213,34 +213,32 @@ class BoundKernel:
             for name, view in views.items()
             if self.framework.can_mutate and case.layouts.get(name) != "far"
         }
-        before = {name: memory_of(view).tobytes() for name, view in watched.items()}
+        before = {name: around(view) for name, view in watched.items()}
         results, gradients, _ = self._guarded(case, action, views, fresh)
         if not (results or gradients):
             raise Broken("it returned None, not an array of numbers")
-        touched = [name for name in before if memory_of(views[name]).tobytes() != before[name]]
         changed = [
             name
-            for name in touched
+            for name, view in watched.items()
             if case.form.named[name].role in ("input", "parameter")
-            and views[name].tobytes() != given.arrays[name].tobytes()
+            and not is_identical(view, given.arrays[name])
         ]
-        strayed = tuple(name for name in touched if _is_changed_outside(views[name], before[name]))
+        strayed = tuple(name for name, view in watched.items() if around(view) != before[name])
 
         def read(arrays: Arrays) -> list[dict[str, Array]]:
             numbers = {name: self._number(each) for name, each in arrays.items()}
-            if case.form.repeats:
-                return folded(numbers, case.form.repeats)
+            if repeats := case.form.repeats:
+                shared = case.args.keys() - repeats.uncut.keys()
+                return folded(numbers, repeats, {*shared, *repeats.totals})
             return [{name: each.copy() for name, each in numbers.items()}]
 
         # A trial may be kept as evidence, and must not keep a very large result alive.
-        pairs, kept = (
-            zip(read(results), read(gradients), strict=True),
-            {} if case.form.repeats else results,
-        )
-        first, *extremes = (
+        kept = {} if case.form.repeats else results
+        pairs = zip(read(results), read(gradients), strict=True)
+        first, *later = (
             Outcome(y, tuple(changed), lambda: read(kept)[0], strayed, d) for y, d in pairs
         )
-        return replace(first, extremes=tuple(extremes))
+        return replace(first, later=tuple(later))
 
     def _number(self, result: Any) -> Array:
         try:
@@ -250,11 +248,3 @@ class BoundKernel:
         except (TypeError, ValueError, RuntimeError):
             pass
         raise Broken(f"it returned {reprlib.repr(result)}, not an array of numbers")
-
-
-def _is_changed_outside(view: Array, before: bytes) -> bool:
-    """Whether the memory around a view differs from what it was."""
-    memory, then = memory_of(view), bytearray(before)
-    start = view.ctypes.data - memory.ctypes.data if view.size else 0
-    np.ndarray(view.shape, view.dtype, then, start, view.strides)[...] = view
-    return memory.tobytes() != then

@@ -24,8 +24,11 @@ _USUAL = 180
 _FEWEST = 3
 """However low the effort: the examples, ordinary values, and every regime at once."""
 
-_POISONED = (0, 12, 25)
-"""The turns whose unused elements are looked for. Each has other indices."""
+_POISONED = 4
+"""So many cases of the usual size have their unused elements looked for. Each has other indices."""
+
+_MOST_WHOLE = 2**23
+"""Larger examples would take over a gigabyte to judge whole."""
 
 _SMALL = 20000
 """Up to this many elements, a compiled shape is cheap to use again."""
@@ -33,21 +36,27 @@ _SMALL = 20000
 
 def cases(search: Search, settings: Settings) -> Generator[Case, None, None]:
     kernel = search.kernel
-    for turn, recipe in enumerate(_recipes(search, settings)):
+    to_poison = _POISONED * (kernel.target.op.poisons_unused and not kernel.limits.finite)
+    for recipe in _recipes(search, settings):
         sizes = kernel.limits.afford(recipe.form, recipe.sizes)
         with suppress(Inapplicable):
             case = replace(recipe, sizes=sizes).build(kernel.differentiates)
             yield case
-            is_due = (
-                turn in _POISONED and kernel.target.op.poisons_unused and not kernel.limits.finite
-            )
-            if is_due and (spoilt := poisoned(kernel.oracle, case, search.budget)):
-                yield spoilt
+            if to_poison and recipe.sizes == recipe.form.usual:
+                to_poison -= 1
+                yield from filter(None, [poisoned(kernel.oracle, case, search.budget)])
+
+
+def whole_examples(search: Search) -> Iterator[Case]:
+    """The user's examples as they are, where the search has passed on only some of their rows."""
+    form = search.kernel.forms[0]
+    if form.repeats and form.has_examples and not search.broken:
+        uncut = form.uncut()
+        if uncut.elements({}) <= _MOST_WHOLE:
+            yield Recipe(uncut, {}, source="given").build(search.kernel.differentiates)
 
 
 def _recipes(search: Search, settings: Settings) -> Iterator[Recipe]:
-    from mathcheck.properties.inputs import draws  # Only a worker needs Hypothesis.
-
     kernel, seed = search.kernel, settings.seed << 32
     fixed = probes(kernel.forms, kernel.layouts, kernel.compiles)
     fixed = [each for each in fixed if kernel.differentiates or not each.cotangent]
@@ -55,6 +64,10 @@ def _recipes(search: Search, settings: Settings) -> Iterator[Recipe]:
     for turn in range(max(_FEWEST, round(length * min(settings.effort, _PROBE_ROUNDS)))):
         again, index = divmod(turn, len(fixed))
         yield replace(fixed[index], variant=fixed[index].variant + again, seed=seed + turn)
+    if search.is_brief:
+        return
+    from mathcheck.properties.inputs import draws  # Hypothesis is slow to import.
+
     # A compiled function gets new values on the shapes that it has seen.
     known = [each for each in fixed if each.elements < _SMALL] or fixed
     strategy = draws.recipes(kernel.forms, kernel.layouts, known[:99] if kernel.compiles else ())

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from mathcheck.engine.budget import Budget
+from mathcheck.engine.budget import Budget, price
 from mathcheck.engine.kernel import BoundKernel, Raised
 from mathcheck.engine.tally import Tally
 from mathcheck.properties.causes.evidence import LONG
@@ -19,6 +19,9 @@ _AFTER_A_FAULT = 1500
 
 _FEWEST_CASES = 4
 """However large they are: these have the kinds of value that find the most."""
+
+_LARGE = 100
+"""The price of a case of some hundred thousand elements."""
 
 _MISSHAPEN = 2000
 """A function that gets shapes wrong may broadcast an input to the square of its size."""
@@ -92,9 +95,9 @@ class Search:
     def _judged(self, case: Case, laws: Sequence[Law]) -> Trial:
         trial = Trial(self.kernel, case, hasty=bool(self.broken))
         trial.judge(law for law in laws if law not in self.notes)
-        self.budget.spend(case, trial.work)
         if _broken(trial) and not self.broken:
             self.budget.left = min(self.budget.left, _AFTER_A_FAULT)
+        self.budget.spend(case, trial.work)
         return trial
 
     def _is_refused(self, trial: Trial) -> bool:
@@ -127,7 +130,9 @@ class Search:
             return law.group == "state" and not turn
         if law.every != 1 and self.budget.compiles and case.form is not self.kernel.forms[0]:
             return False  # The occasional laws try new shapes.
-        return law.every > 0 and turn % law.every == 0 and (turn == 0 or case.size <= law.largest)
+        # Every law gets the first case, unless that is of a production size and it only notes.
+        is_first = turn == 0 and not (law.note and price(case) > _LARGE)
+        return law.every > 0 and turn % law.every == 0 and (is_first or case.size <= law.largest)
 
 
 def _broken(trial: Trial) -> list[Law]:

@@ -2,12 +2,13 @@
 
 import operator
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
+from mathcheck import frameworks
 from mathcheck.engine import explain, plan
 from mathcheck.engine.bind import Refused, bind
 from mathcheck.engine.budget import Budget, price
@@ -24,8 +25,8 @@ from mathcheck.properties.inputs.layouts import layout_of
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.laws.failure import Failure
-from mathcheck.properties.laws.law import BadLaw, Law
-from mathcheck.properties.laws.universal import gradient_matches_reference
+from mathcheck.properties.laws.law import BadLaw, Broken, Law
+from mathcheck.properties.laws.universal import gradient_matches_reference, runs
 from mathcheck.properties.precision import Array
 
 _SEARCH = 8000
@@ -50,6 +51,7 @@ def reach_verdict(target: Target, settings: Settings) -> Verdict:
     search = Search(kernel, _laws(kernel, settings), budget, is_brief=settings.effort < _SOME)
     with _judging(kernel), closing(plan.cases(search, settings)) as cases:
         search.run(cases)
+        search.run(plan.whole_examples(search))
         # These laws try input that users do not bring. It may kill the function, so it comes last.
         if (
             search.passing
@@ -60,6 +62,8 @@ def reach_verdict(target: Target, settings: Settings) -> Verdict:
         ):
             unusual = replace(search.passing[0].case, unusual=True)
             search.judge(unusual, [law for law in search.laws if not law.every])
+        if other := _meant_for(search):
+            return reach_verdict(replace(target, framework=other), settings)
         return _verdict(search, explain.failures(search), settings)
 
 
@@ -85,6 +89,23 @@ def judge_input(
         trials = (search.judge(case, laws) for case in cases)
         found = (each for trial in trials for each in trial.failures.values())
         return _verdict(search, list(islice(found, 1)), settings)
+
+
+def _meant_for(search: Search) -> str | None:
+    """Another framework, if this one was a guess and that one runs what raised.
+
+    Code that uses only methods, such as `x.sum(-1)`, takes any array until it calls its library.
+    """
+    target, raised = search.kernel.target, search.leads.get((runs, False))
+    if target.framework or search.kernel.framework.name != "numpy" or not raised:
+        return None
+    for name in frameworks.loaded()[1:]:
+        other = BoundKernel(target, frameworks.framework_named(name))
+        with suppress(Broken):
+            results = other.raw(raised.case.without_cotangents()).values()
+            if {*map(frameworks.framework_of, results)} == {name}:
+                return name
+    return None
 
 
 @contextmanager

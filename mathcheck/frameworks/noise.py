@@ -50,6 +50,8 @@ class Trace:
     """Whether it has any arithmetic on real numbers."""
     jumps: bool = False
     """Whether a small error may change the result by a lot, as a comparison's does."""
+    is_opaque: bool = False
+    """Whether it calls an operation whose steps are not known."""
     casts: bool = False
     constants: set[float] = field(default_factory=set)
 
@@ -93,16 +95,20 @@ class Noise:
 
     def uniform(self, shape: tuple[int, ...]) -> Array:
         """Numbers from −1 to 1."""
-        self._start = (1103515245 * self._start + 12345) % 2**31
-        start, size, table = self._start % _DRAWS, math.prod(shape), _table(self.sign)
-        draws = table[start : start + min(size, _DRAWS)]
+        draws = self._draws(size := math.prod(shape))
         return (draws if size <= _DRAWS else np.resize(draws, size)).reshape(shape)
+
+    def _draws(self, most: int) -> Array:
+        self._start = (1103515245 * self._start + 12345) % 2**31
+        start = self._start % _DRAWS
+        return _table(self.sign)[start : start + min(most, _DRAWS)]
 
     def rounds(self, name: str, constants: Sequence[Any] = (), is_on_reals: bool = True) -> bool:
         """Record an operation, and say whether it has a rounding error."""
         trace = self.trace
         trace.operations += 1
-        trace.jumps |= is_on_reals and (name not in operations.KNOWN or name in operations.JUMPING)
+        trace.is_opaque |= is_on_reals and name not in operations.KNOWN
+        trace.jumps |= trace.is_opaque or (is_on_reals and name in operations.JUMPING)
         trace.constants.update(each for each in constants if type(each) in (int, float))
         return name not in operations.EXACT and name not in operations.JUMPING
 
@@ -114,51 +120,67 @@ class Noise:
 
     def shaken(self, values: Array, delta: float) -> Array:
         """The values, each off by a random share of `delta`, or of the spacing near 0."""
-        relative: Any = delta
-        if not np.abs(values).min(initial=np.inf) * delta > self.subnormal:
-            relative = np.fmin(delta + self.subnormal / np.abs(values), 0.99)
-        factor = self.uniform(values.shape) * relative
-        factor += 1
-        return np.asarray(values * factor, values.dtype)
+        return self.shake(np.array(values), delta)
+
+    def shake(self, values: Array, delta: float) -> Array:
+        """The same in place, a block at a time, for an array with no gaps."""
+        flat, draws = values.ravel("K"), self._draws(values.size)
+        factors = 1 + delta * draws
+        for start in range(0, flat.size, _DRAWS):
+            block = flat[start : start + _DRAWS]
+            sizes = np.abs(block)
+            if sizes.min() * delta > self.subnormal:
+                block *= factors[: len(block)]
+            else:
+                block *= 1 + draws[: len(block)] * np.fmin(delta + self.subnormal / sizes, 0.99)
+        return values
 
     def untied(self, values: Array) -> Array:
         """The values in float64, with ties broken at random."""
         room = self.tie + _TIE * np.abs(values) if values.dtype.kind == "f" else 0.25
         return np.where(np.isfinite(values), values + room * self.uniform(values.shape), values)
 
-    def disturbed(
+    def disturb(
         self, values: Array, name: str, operands: Sequence[Any], is_narrow: bool, terms: int
-    ) -> Array:
-        """The result of an operation, with its error. What has just overflowed is NaN."""
+    ) -> None:
+        """Give the result of an operation its error. What has just overflowed becomes NaN."""
         trace, delta = self.trace, self.delta if is_narrow else self.fine
         trace.rounds, trace.terms = True, max(trace.terms, terms)
-        if name in operations.STEEP and operands and not trace.jumps:
+        may_be_steep = name in operations.STEEP and operands and not trace.jumps
+        if may_be_steep and not delta * _peak(operands[0]) <= _LINEAR:
             # The error of a large exponent or angle is no longer small in the result.
             size = np.abs(operands[0])
             trace.jumps = bool(delta * np.max(size, where=size < _MASKED, initial=0) > _LINEAR)
+        overflowed = np.isinf(values)
+        result = values if values.flags.c_contiguous else values.copy()
         if name in ("exp", "exp2"):  # What underflows to 0 is not known to be 0.
-            values = np.maximum(values, FLOAT64.subnormal)
-        result = self.shaken(values, delta + self.summing(terms))
+            np.maximum(result, FLOAT64.subnormal, out=result)
+        self.shake(result, delta + self.summing(terms))
         if (cancelled := operations.CANCELLED.get(name)) and operands:
             result += cancelled(operands[0]) * delta * self.uniform(values.shape)
         if name == "softmax" and len(operands) == 2 and values.size in self._products:
             # Attention's fused backward pass takes Σ p · dp from the rounded output instead.
             rows = self.uniform((*values.shape[:-1], 1))
-            result += operands[1] * rows * (delta * self._products[values.size])
+            result += operands[1] * (rows * (delta * self._products[values.size]))
         elif name in operations.PAIRWISE and len(operands) > 1:
             trace.made(math.prod(operands[0].shape[:-1]) * operands[1].shape[-2])
         if name in operations.PRODUCTS:
             trace.multiplications += values.size * terms
-            sizes = (float(np.abs(x).max(initial=0)) for x in operands[-2:] if np.ndim(x))
+            sizes = (_peak(x) for x in operands[-2:] if np.ndim(x))
             self._products[values.size] = math.prod(sizes) * math.sqrt(terms) / _PEAKS
-            if self.ceiling < math.inf and any(
-                np.abs(x).max(initial=0) > self.ceiling for x in operands
-            ):
+            if name == "convolution" and math.isfinite(spread := self._products[values.size]):
+                # Winograd's method and the FFT mix each window with its neighbours.
+                result += self.fine * spread * self.uniform(values.shape)
+            if self.ceiling < math.inf and any(_peak(x) > self.ceiling for x in operands):
                 result[...] = np.nan
-        overflowed = np.isinf(values)
         if overflowed.any() and not any(np.isinf(each).any() for each in operands):
             result[overflowed] = np.nan
-        return result
+        values[...] = result
+
+
+def _peak(values: Any) -> float:
+    values = np.asarray(values)
+    return float(max(values.max(initial=0), -values.min(initial=0)))
 
 
 @cache

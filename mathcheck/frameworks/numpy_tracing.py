@@ -114,7 +114,7 @@ def _disturbed(
     if not (isinstance(result, np.ndarray | np.floating) and result.dtype.kind == "f"):
         return result
     operands += [each for each in args if type(each) is float]
-    disturbed = noise.disturbed(np.asarray(result), name, operands, is_narrow, terms)
-    if in_place:
-        np.copyto(result, disturbed)  # type: ignore[arg-type]
-    return result if in_place else disturbed
+    # It may be a view of an operand, which must stay as it is.
+    values = np.asarray(result) if in_place else np.array(result)
+    noise.disturb(values, name, operands, is_narrow, terms)
+    return result if in_place else values

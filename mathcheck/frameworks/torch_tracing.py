@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -134,13 +135,13 @@ class Noisy(TorchDispatchMode):  # type: ignore[misc]
         result = func(*args, **kwargs)
         operands += [each for each in args if type(each) is float]
         for output in filter(_is_wide, _tensors([result])):
-            values = output.detach().numpy()
-            values[...] = noise.disturbed(values, name, operands, is_narrow, terms)
+            noise.disturb(output.detach().numpy(), name, operands, is_narrow, terms)
         for output in (each for each in _tensors([result]) if each.is_complex()):
             # Each part is rounded at the size of the whole number.
             values = output.detach().numpy()
-            size = abs(values)
-            values += (noise.disturbed(size, name, operands, is_narrow, terms) - size) * (1 + 1j)
+            size = np.array(abs(values))
+            noise.disturb(size, name, operands, is_narrow, terms)
+            values += (size - abs(values)) * (1 + 1j)
         return result
 
     def _ranked(self, func: Any, args: Any, kwargs: Any) -> Any:
@@ -171,8 +172,7 @@ def _described(func: Any) -> tuple[str, bool, int]:
 
 def _shaken(noise: Noise, tensor: Any, error: float) -> Any:
     copy = tensor.detach().clone()
-    values = copy.numpy()
-    values[...] = noise.shaken(values, error)
+    noise.shake(copy.numpy(), error)
     return copy
 
 

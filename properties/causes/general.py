@@ -110,9 +110,6 @@ def rounded_operands(evidence: Evidence) -> Iterator[Cause]:
     form, case = trial.case.form, trial.case.without_cotangents()
     if evidence.law is not universal.matches_reference or form.precision != FLOAT32:
         return
-    declared = replace(form, precision=replace(FLOAT32, operands=_TF32_EPS))
-    if not all(Trial(trial.kernel, replace(case, form=declared), hasty=True).value_claims):
-        return
     for name, x in case.args.items():
         if x.dtype != np.float32:
             continue
@@ -121,11 +118,14 @@ def rounded_operands(evidence: Evidence) -> Iterator[Cause]:
             x.view(np.uint32) & ~_DROPPED,
             np.random.default_rng(0).integers(_DROPPED // 2, size=x.shape, dtype=np.uint32),
         )
-        outcomes = [
+        outcomes = (
             trial.kernel.call(case.with_arrays({name: bits.view(np.float32)}))
             for bits in (kept, np.where(x == 0, kept, kept | dropped), kept ^ (_DROPPED + 1))
-        ]
-        if outcomes[0].is_same(outcomes[1]) and not outcomes[0].is_same(outcomes[2]):
+        )
+        if (first := next(outcomes)).is_same(next(outcomes)) and not first.is_same(next(outcomes)):
+            declared = replace(form, precision=replace(FLOAT32, operands=_TF32_EPS))
+            if not all(Trial(trial.kernel, replace(case, form=declared), hasty=True).value_claims):
+                return
             yield Cause(
                 "Its products round their operands to 10 bits, as TF32 does: it ignores the rest "
                 f"of {name}.",

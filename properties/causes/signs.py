@@ -283,7 +283,7 @@ def _gives_nan(evidence: Evidence) -> bool:
 def was_right_before(trial: Trial) -> bool:
     """Whether a trial that passed gives a wrong result when it is run again."""
     try:
-        return not all(trial.of(trial.case).value_claims)
+        return not all(trial.claims_on(trial.of(trial.case).outcome))
     except (Broken, Inapplicable):
         return True
 

@@ -1,10 +1,11 @@
 """Arguments, and forms: the ways in which an op's arguments make up a call."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, lru_cache
-from typing import Any, Literal
+from itertools import pairwise
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.random import Generator
@@ -19,6 +20,8 @@ Sizes = Mapping[str, int]
 
 Dims = tuple[str | int, ...]
 """A shape, as names of dimensions and fixed sizes."""
+
+_Dim = TypeVar("_Dim", bound=str | int)
 
 Role = Literal["input", "parameter", "state", "out"]
 
@@ -53,7 +56,11 @@ def factored(dim: str | int) -> tuple[int, str | None]:
 
 def shape_of(dims: Dims, sizes: Sizes) -> tuple[int, ...]:
     """The shape. A dimension with no name, `?`, gets some size: `Trial` fits a cotangent to it."""
-    return tuple(n * sizes.get(name, 5) if name else n for n, name in map(factored, dims))
+    return tuple([n * sizes.get(name, 5) if name else n for n, name in map(factored, dims)])
+
+
+def resized(dims: tuple[_Dim, ...], axis: int, length: int) -> tuple[_Dim | int, ...]:
+    return (*dims[:axis], length, *dims[axis + 1 :])
 
 
 @dataclass(frozen=True)
@@ -172,13 +179,33 @@ class Stress:
 
 @dataclass(frozen=True)
 class Repeats:
-    """These arguments hold only `rows` along an axis. A kernel gets them repeated up to
-    `length`."""
+    """These arguments hold only `rows` along an axis. A kernel gets them repeated to `length`."""
 
-    names: frozenset[str]
+    uncut: Mapping[str, Argument]
+    """Each as it was, by name."""
     axis: int
     rows: int
     length: int
+    totals: Mapping[str, float] = field(default_factory=dict)
+    """The results that pool the rows, and how much larger each is for the whole than the part."""
+
+    def stretches(self) -> Iterator[tuple[slice, slice]]:
+        """Each stretch of the whole, with the rows that it holds."""
+        # Each half of a total has rows of its own, or any stretch of it would have the same mean.
+        start = 0
+        for low, high in pairwise(
+            (0, self.rows // 2, self.rows) if self.totals else (0, self.rows)
+        ):
+            end = self.length * high // self.rows
+            for at in range(start, end, high - low):
+                count = min(high - low, end - at)
+                yield slice(at, at + count), slice(low, low + count)
+            start = end
+
+    def counts(self, rank: int) -> Array:
+        """How often each row occurs, shaped to broadcast against an array of this rank."""
+        counts = -((np.arange(self.rows) - self.length) // self.rows)
+        return counts.reshape(-1, *[1] * (rank - self.axis - 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -242,7 +269,8 @@ class Form:
 
         state = {each.name: getattr(self, each.name) for each in fields(self)}
         call = {name: portable(state[name]) for name in ("positional", "keywords")}
-        return state | call | {"make": None}
+        repeats = self.repeats and replace(self.repeats, uncut={})
+        return state | call | {"make": None, "repeats": repeats}
 
     @property
     def rank(self) -> int:
@@ -252,6 +280,26 @@ class Form:
     def batch(self) -> str | None:
         """The dimension along which each sample can hold another regime."""
         return self.apart[0] if self.apart else None
+
+    @cached_property
+    def leading(self) -> set[str]:
+        """The dimensions that are never among an argument's last two, as batch and heads are."""
+        last = {factored(dim)[1] for each in self.arguments for dim in each.dims[-2:]}
+        return set() if self.make else {dim for dim in self.usual if dim not in last}
+
+    @cached_property
+    def repeated(self) -> set[str]:
+        """The arguments and cotangents whose rows are repeated."""
+        if not (repeats := self.repeats):
+            return set()
+        pairs = zip(self.cotangents, self.returned, strict=False)
+        return {*repeats.uncut, *(each.name for each, name in pairs if name not in repeats.totals)}
+
+    @property
+    def has_examples(self) -> bool:
+        """Whether the user gave values for an input."""
+        domains = (self.named[name].domain for name in self.inputs)
+        return bool(self.make) or any(each.whole((), "given") is not None for each in domains)
 
     @cached_property
     def cotangents(self) -> tuple[Argument, ...]:
@@ -298,6 +346,22 @@ class Form:
         """A gradient has its argument's dtype, however wide the result is."""
         is_wider = self.precision.eps < self.narrowest.eps
         return replace(self, precision=self.narrowest) if is_wider else self
+
+    def uncut(self) -> "Form":
+        """The form at its real size, with no rows repeated."""
+        if not (repeats := self.repeats):
+            return self
+        arguments = tuple(
+            replace(each, dims=whole.dims, domain=whole.domain)
+            if (whole := repeats.uncut.get(each.name))
+            else each
+            for each in self.arguments
+        )
+        outputs = tuple(
+            dims if name in repeats.totals else resized(dims, repeats.axis, repeats.length)
+            for name, dims in zip(self.returned, self.outputs, strict=True)
+        )
+        return replace(self, arguments=arguments, outputs=outputs, repeats=None)
 
     def held(self, arrays: Mapping[str, Any]) -> dict[str, Any]:
         """Those of the arrays that the function holds, under its own names for them."""

@@ -25,7 +25,7 @@ _NORESERVE = 0x4000
 
 def contiguous(x: Array, junk: float = np.nan) -> Array:
     """Row-major, with no gaps."""
-    return _filled(_room(x, x.shape, junk), x)
+    return _filled(_room(x, x.shape, junk, has_gaps=False), x)
 
 
 def transposed(x: Array, junk: float = np.nan) -> Array:
@@ -111,16 +111,28 @@ def memory_of(view: Array) -> Array:
     return owner.ravel(order="K").view(view.dtype)
 
 
+def around(view: Array) -> int:
+    """A checksum of what the buffer of a view holds outside it. It takes no copy."""
+    memory, margin = memory_of(view), _MARGIN_BYTES // view.itemsize
+    if memory.size == view.size + 2 * margin and all(view.strides):
+        return hash((memory[:margin].tobytes(), memory[-margin:].tobytes()))
+    distinct = view[(*(slice(None if step else 1) for step in view.strides), ...)]
+    whole, inside = (
+        int(each.view(f"u{view.itemsize}").sum(dtype=np.uint64)) for each in (memory, distinct)
+    )
+    return (whole - inside) % 2**64
+
+
 def _inside(x: Array, columns: slice, junk: float) -> Array:
     if not x.ndim:
         return contiguous(x, junk)
     return _filled(_room(x, (*x.shape[:-1], 2 * x.shape[-1]), junk)[..., columns], x)
 
 
-def _room(like: Array, shape: tuple[int, ...], junk: float) -> Array:
+def _room(like: Array, shape: tuple[int, ...], junk: float, has_gaps: bool = True) -> Array:
     margin = _MARGIN_BYTES // like.itemsize
     memory = np.empty(math.prod(shape) + 2 * margin, like.dtype)
-    memory[...] = junk if is_real(like) else 0
+    memory[: None if has_gaps else margin] = memory[-margin:] = junk if is_real(like) else 0
     return memory[margin:-margin].reshape(shape)
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import count, cycle, islice
+from itertools import count, cycle, islice, permutations
 
 from mathcheck.properties.inputs.domains import Real
 from mathcheck.properties.inputs.forms import Form, Sizes, Stress
@@ -13,6 +13,8 @@ from mathcheck.properties.inputs.regimes import DENSE_REGIMES, KEY_REGIMES, PLAI
 
 _LONG = 4096
 """From this length on, the other dimensions are kept to 2."""
+
+_SEVERAL_BLOCKS, _MOST_PAIRS = 256, 12
 
 _BUILT = 6
 """How many of a builder's own inputs to try at its usual size."""
@@ -64,6 +66,7 @@ def probes(forms: Sequence[Form], layouts: Sequence[str], sparing: bool) -> list
     main = [form for form in forms if form.rank == forms[0].rank and not form.flat] or [forms[0]]
     main, turn = main[:1] if sparing else main, count()
     rest = [*_given(forms[0]), *_values(main), *_layouts(forms, layouts, sparing)]
+    rest += [] if sparing else _lone(forms[0])
     rest += [*ordinary([*forms, *variants], sparing), *_cotangents(forms[0], layouts, sparing)]
     rest += [recipe for form in variants for recipe in _lightly(form, layouts, sparing)]
     for form in forms:
@@ -86,8 +89,9 @@ def _telling(
         [each for each in ("transposed", "sliced", "strided") if each in layouts] or layouts
     )
     own = [each for each in rest if each.form is form]
-    yield own[0]
-    yield next(each for each in own if each.source == "ordinary")
+    plain, *long = (each for each in own if each.source == "ordinary")
+    yield from own[: form.has_examples or bool(form.usual)]
+    yield plain
     rows = {**form.usual, **dict.fromkeys(form.apart[:1], len(REGIMES))}
     yield Recipe(form, rows, REGIMES, (next(odd),), revealing=True)
     yield from (each for each in own if each.regimes == DENSE_REGIMES)
@@ -98,8 +102,11 @@ def _telling(
     yield from (each for each in own if window > _LONG / 4 and window in each.sizes.values())
     affordable = [each for each in own if each.source == "regimes" and each.elements < _AFFORDABLE]
     for length in _TELLING_LENGTHS:
-        for dim in form.usual if 1 < length < _LONG else form.lengths:
+        lengths = [dim for dim in form.lengths if dim not in form.leading]
+        for dim in form.usual if 1 < length < _LONG else lengths:
             yield from islice((each for each in affordable if each.sizes[dim] == length), 1)
+    if not form.batch:  # Its probes cost more, so the budget may end before the long ones.
+        yield from (each for each in long if each.elements < _AFFORDABLE)
     for other in (each for each in forms[1:] if each.rank > 2):
         yield from _crossed(other, other.usual, KEY_REGIMES if other.batch else [Regime(scale=10)])
 
@@ -185,6 +192,16 @@ def _shapes(form: Form, sparing: bool) -> Iterator[Recipe]:
         yield Recipe(form, dict.fromkeys(form.usual, 4))
         yield Recipe(form, dict.fromkeys(form.usual, 1))
     yield from (Recipe(form, {**form.usual, dim: 1}) for dim in form.usual if form.rank > 1)
+
+
+def _lone(form: Form) -> Iterator[Recipe]:
+    """One row beside a length of several blocks, as in a decoding step, which has its own path."""
+    dims = [dim for dim in form.usual if dim not in form.leading]
+    for lone, long in islice(permutations(dims, 2), _MOST_PAIRS):
+        lengths = [n for each in form.stresses if each.dims == (long,) for n in each.lengths]
+        past = [n for n in lengths if n > max(_SEVERAL_BLOCKS, *form.landmarks, 0)]
+        sizes = {**form.usual, lone: 1, long: min(past, default=max(lengths, default=1))}
+        yield Recipe(form, sizes, (Regime(scale=2),), along=long, revealing=True)
 
 
 def _brief(form: Form, sparing: bool) -> list[Stress]:

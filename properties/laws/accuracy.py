@@ -22,6 +22,8 @@ _MOST_CALLS, _MOST_ELEMENTS = 48, 2**23
 _TRUNCATING, _ABOUT = -0.36, 0.15
 """The bias of a store that truncates, in eps. One that rounds has none."""
 
+_AGAIN = "{}, where the same rows come again,"
+
 _on_values = law(group="values", ordinary=True)
 _on_gradients = law(group="gradients", ordinary=True)
 
@@ -114,6 +116,9 @@ def _evidence(f: Trial, of_gradients: bool) -> Mapping[str, tuple[Residual, Pool
     """For each result, its first call, and as many as it takes to settle a suspicion."""
     key = _evidence, of_gradients
     if key not in f.memo:
+        # An error past the bound needs no statistics, and they take several more calls.
+        if not all(f.gradient_claims if of_gradients else f.value_claims):
+            raise Inapplicable
         f.memo[key] = {}
         f.memo[key] = _gathered(f, of_gradients)
     if not f.memo[key]:
@@ -167,7 +172,9 @@ def _sibling(f: Trial, turn: int, scale: float) -> Trial:
 
 
 def _most_calls(f: Trial) -> int:
-    return min(_MOST_CALLS, max(Pool.FEWEST + 1, _MOST_ELEMENTS // f.case.size))
+    repeats = f.case.form.repeats
+    size = f.case.size * (repeats.length // repeats.rows if repeats else 1)
+    return min(_MOST_CALLS, max(Pool.FEWEST + 1, _MOST_ELEMENTS // size))
 
 
 def _residuals(
@@ -175,7 +182,7 @@ def _residuals(
 ) -> dict[str, Residual]:
     case = f.with_cotangents if of_gradients else f.case.without_cotangents()
     exact, limits = f.true_gradients if of_gradients else f.truth, f.kernel.limits
-    labelled = {"gradient of {}": f.backward.gradients} if of_gradients else _results(f)
+    labelled = _gradients(f) if of_gradients else _results(f)
     baselines, residuals = f.kernel.oracle.baselines(case, exact, jumps), {}
     for label, results in labelled.items():
         for name, got in results.items():
@@ -201,11 +208,21 @@ def _residuals(
     return residuals
 
 
+def _gradients(f: Trial) -> dict[str, Mapping[str, Array]]:
+    odd = [each for each in f.backward.later[:1] if not each.has_same_gradients(f.backward)]
+    again = {f"gradient of {_AGAIN}": each.gradients for each in odd}
+    return {"gradient of {}": f.backward.gradients, **again}
+
+
 def _results(f: Trial) -> dict[str, Mapping[str, Array]]:
-    """Under their labels: the results, and those of training mode if they differ."""
+    """Under their labels: the results, and those of later repeats and of training if they
+    differ."""
     results: dict[str, Mapping[str, Array]] = {
         "{}": dict(zip(f.truth, f.outcome.results.values(), strict=False))
     }
+    for oddest in f.outcome.later[:1]:
+        if not f.outcome.is_same(oddest):
+            results[_AGAIN] = dict(zip(f.truth, oddest.results.values(), strict=False))
     try:
         if not f.outcome.is_same(f.training):
             results["{} in training mode"] = dict(

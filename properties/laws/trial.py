@@ -1,5 +1,6 @@
 """A trial: one kernel on one case. Laws get it as `f`."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,13 +17,16 @@ from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.laws.failure import Failure
 from mathcheck.properties.laws.law import Broken, Inapplicable, Law
 from mathcheck.properties.oracle import Estimate, Expected, Oracle
-from mathcheck.properties.precision import Array, is_real, widen
+from mathcheck.properties.precision import Array, is_identical, is_real, widen
 
 DERIVATIVE_SLACK = 4
 """The derivative of an approximation is further off than its value."""
 
 _HASTY_SAMPLES = 16
 """Enough samples of a definition to settle all but ties among many elements."""
+
+_MANY = 2500
+"""Where no rounding can cross a jump, samples do not fall short by half on so many elements."""
 
 
 @dataclass(frozen=True)
@@ -38,13 +42,16 @@ class Outcome:
     strayed: tuple[str, ...] = ()
     """The arrays outside which it wrote."""
     gradients: Mapping[str, Array] = field(default_factory=dict)
-    extremes: tuple["Outcome", ...] = ()
-    """Where rows were repeated, `results` has the first repeat, and these the least and
-    greatest."""
+    later: tuple["Outcome", ...] = ()
+    """Where rows were repeated, `results` has the first repeat. These stand for the others: the
+    oddest rows, the least elements and the greatest."""
 
     def is_same(self, other: "Outcome") -> bool:
         """Whether the results are the same, bit for bit."""
-        return [*map(_bytes, self.results.values())] == [*map(_bytes, other.results.values())]
+        return _are_identical(self.results, other.results)
+
+    def has_same_gradients(self, other: "Outcome") -> bool:
+        return _are_identical(self.gradients, other.gradients)
 
 
 class Kernel(Protocol):
@@ -69,6 +76,16 @@ class Kernel(Protocol):
         """A call in training mode, and with cotangents its backward pass."""
 
 
+class _Estimates:
+    """An oracle's estimates for one case, as far as they have been needed."""
+
+    def __init__(self, estimates: Iterator[Estimate]) -> None:
+        self._rest, self.latest = estimates, next(estimates)
+
+    def widen(self) -> None:
+        self.latest = next(self._rest)
+
+
 class Trial:
     """The function, callable on float64 arrays, with all that is known of its result on one case.
 
@@ -82,12 +99,16 @@ class Trial:
         self.axis, self.options, self.dtype = case.form.axis, case.form.options, case.form.dtype
         self.applied: list[Law] = []
         self.failures: dict[Law, Failure] = {}
-        self.work = 0.0
-        """What the oracle has spent beyond the exact answer, in the units of a budget."""
+        self._estimates: dict[bool, _Estimates] = {}
         self.memo: dict[object, Any] = {}
         """For what several laws share."""
         self.is_final = True
         """Whether no later estimate could overturn what it found."""
+
+    @property
+    def work(self) -> float:
+        """What the oracle has spent, in the units of a budget."""
+        return sum(each.latest.work for each in self._estimates.values())
 
     def __call__(self, *args: ArrayLike) -> Array:
         """The function's result in float64. Real arguments are rounded to the dtype first."""
@@ -168,7 +189,7 @@ class Trial:
     @property
     def allowed(self) -> Array:
         """How far each element of the result may be from the truth."""
-        first, limits = self._estimates[0], self.kernel.limits
+        first, limits = self._estimate().latest, self.kernel.limits
         needs_result = first.reach or limits.rtol or limits.atol
         return (self.expected[0] if needs_result else next(iter(first.expected.values()))).allowed
 
@@ -243,11 +264,11 @@ class Trial:
     @cached_property
     def truth(self) -> dict[str, Array]:
         """The exact results by name. It does not call the function."""
-        return {name: each.exact for name, each in self._estimates[0].expected.items()}
+        return {name: each.exact for name, each in self._estimate().latest.expected.items()}
 
     @property
     def true_gradients(self) -> dict[str, Array]:
-        return {name: each.exact for name, each in self._gradient_estimates[0].expected.items()}
+        return {name: each.exact for name, each in self._estimate(True).latest.expected.items()}
 
     @cached_property
     def is_ordinary(self) -> bool:
@@ -259,28 +280,32 @@ class Trial:
         """Whether the result has the right shape but for axes of length 1."""
         return self.results[0].squeeze().shape == next(iter(self.truth.values())).squeeze().shape
 
-    @cached_property
-    def _estimates(self) -> tuple[Estimate, Iterator[Estimate]]:
-        later = self.kernel.oracle.values(self.case)
-        return next(later), later
-
-    @cached_property
-    def _gradient_estimates(self) -> tuple[Estimate, Iterator[Estimate]]:
-        later = self.kernel.oracle.gradients(self.with_cotangents)
-        return next(later), later
+    def _estimate(self, of_gradients: bool = False) -> _Estimates:
+        if of_gradients not in self._estimates:
+            oracle = self.kernel.oracle
+            self._estimates[of_gradients] = _Estimates(
+                oracle.gradients(self.with_cotangents) if of_gradients else oracle.values(self.case)
+            )
+        return self._estimates[of_gradients]
 
     def claims_on(self, outcome: Outcome) -> list[Claim]:
         """The claims of `value_claims`, for another call on the same case."""
         if outcome.is_same(self.outcome):
             return self.value_claims
-        other = self.of(self.case)
-        other.outcome = outcome
-        return other.value_claims
+        return self._with(outcome).value_claims
 
     def gradient_claims_on(self, outcome: Outcome) -> list[Claim]:
-        other = self.of(self.case)
-        other.outcome, other.backward = self.outcome, outcome
+        if outcome.has_same_gradients(self.backward):
+            return self.gradient_claims
+        other = self._with(self.outcome)
+        other.backward = outcome
         return other.gradient_claims
+
+    def _with(self, outcome: Outcome) -> "Trial":
+        """It goes on from the estimates that this trial has reached."""
+        other = self.of(self.case)
+        other.outcome, other._estimates = outcome, self._estimates
+        return other
 
     @cached_property
     def _values(self) -> tuple[list[Expected], list[Claim]]:
@@ -290,7 +315,7 @@ class Trial:
         raw = self.outcome.results.values()
         return self._settled(
             self.case.without_cotangents(),
-            *self._estimates,
+            self._estimate(),
             dict(zip(self.truth, zip(self.results, raw, strict=True), strict=True)),
             lambda each: limits.atol + limits.rtol * np.abs(each.exact),
         )
@@ -301,7 +326,7 @@ class Trial:
         raw = self.backward.gradients
         return self._settled(
             self.with_cotangents,
-            *self._gradient_estimates,
+            self._estimate(True),
             dict(zip(raw, zip(self.gradients, raw.values(), strict=True), strict=True)),
             lambda each: slack * (np.abs(each.exact) + each.cancelled),
         )
@@ -309,8 +334,7 @@ class Trial:
     def _settled(
         self,
         case: Case,
-        estimate: Estimate,
-        later: Iterator[Estimate],
+        estimates: _Estimates,
         got: Mapping[str, tuple[Array, Array]],
         slack: Callable[[Expected], Array],
     ) -> tuple[list[Expected], list[Claim]]:
@@ -320,6 +344,7 @@ class Trial:
         """
         label = "gradient of {}" if case.cotangents else "{}"
         while True:
+            estimate = estimates.latest
             expected = [estimate.expected[name] for name in got]
             if self.kernel.limits.rtol or self.kernel.limits.atol:
                 expected = [_widened(each, slack(each)) for each in expected]
@@ -329,22 +354,25 @@ class Trial:
             ]
             is_open = _may_come_right(claims, estimate)
             if not is_open or (self.hasty and estimate.samples >= _HASTY_SAMPLES):
-                self.work += estimate.work
                 self.is_final &= not is_open
                 return expected, claims
-            estimate = next(later)
+            estimates.widen()
 
 
 def _may_come_right(claims: list[Claim], estimate: Estimate) -> bool:
     if not estimate.reach or all(claims):
         return False
     # The first samples may show that an element is undefined. No later one makes up for a NaN.
-    share = max(each.only(np.isfinite(each.got)).share for each in claims)
-    return estimate.samples < 4 or 1 < share <= estimate.reach
+    if estimate.samples < 4:
+        return True
+    shares = [each.only(np.isfinite(each.got)).shares for each in claims]
+    is_widespread = any(np.count_nonzero(each > 2) > max(_MANY, each.size / 4) for each in shares)
+    worst = max(each.max(initial=0) for each in shares)
+    return 1 < worst <= estimate.reach and not (is_widespread and estimate.reach < math.inf)
 
 
-def _bytes(values: Array) -> tuple[tuple[int, ...], bytes]:
-    return values.shape, values.tobytes()
+def _are_identical(first: Mapping[str, Array], second: Mapping[str, Array]) -> bool:
+    return len(first) == len(second) and all(map(is_identical, first.values(), second.values()))
 
 
 def _widened(expected: Expected, slack: Array) -> Expected:

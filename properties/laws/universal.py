@@ -17,7 +17,15 @@ from mathcheck.properties.laws.memory import (
 from mathcheck.properties.laws.trial import Outcome, Trial
 from mathcheck.properties.laws.unusual import UNUSUAL, is_as_accurate_as_its_inputs_allow
 from mathcheck.properties.oracle import exact
-from mathcheck.properties.precision import MARGIN, REALS, Array, Precision, is_real, widen
+from mathcheck.properties.precision import (
+    MARGIN,
+    REALS,
+    Array,
+    Precision,
+    is_identical,
+    is_real,
+    widen,
+)
 
 _CACHED = 2**20
 """Looking for a stale result takes two more cases for each argument, so it ends at this size."""
@@ -82,7 +90,7 @@ def leaves_results_unchanged(f: Trial, *args: Array) -> None:
         raise Inapplicable
     first = f.of(f.case).called().outcome
     _on_other_values(f, f.case.first).called()
-    if not all(map(_identical, first.reread().values(), first.results.values())):
+    if not all(map(is_identical, first.reread().values(), first.results.values())):
         raise Broken("the next call overwrote the result")
 
 
@@ -95,7 +103,7 @@ def is_repeatable(f: Trial, *args: Array) -> Iterator[Claim]:
     again = f.of(f.case).called()
     # Parallel sums may add in another order each time, so only the bound is asked for.
     for first, second, expected in zip(f.results, again.results, f.expected, strict=True):
-        if not _identical(first, second) and not all(f.value_claims + again.value_claims):
+        if not is_identical(first, second) and not all(f.value_claims + again.value_claims):
             yield close(second, first, 2 * expected.allowed, of="a second call's result")
 
 
@@ -108,7 +116,7 @@ def is_finite(f: Trial, *args: Array) -> Iterator[Claim]:
 @law(group="values")
 def matches_reference(f: Trial, *args: Array) -> list[Claim]:
     """The result is within the derived bound of the true value."""
-    return f.value_claims + _in_later_repeats(map(f.claims_on, f.outcome.extremes))
+    return f.value_claims + _in_later_repeats(map(f.claims_on, f.outcome.later))
 
 
 @law(group="values")
@@ -144,7 +152,7 @@ def gradient_is_finite(f: Trial, *args: Array) -> Iterator[Claim]:
 @law(group="gradients")
 def gradient_matches_reference(f: Trial, *args: Array) -> list[Claim]:
     """Each component of each gradient is within the derived bound of the true one."""
-    return f.gradient_claims + _in_later_repeats(map(f.gradient_claims_on, f.backward.extremes))
+    return f.gradient_claims + _in_later_repeats(map(f.gradient_claims_on, f.backward.later))
 
 
 @law(group="gradients", every=60, largest=1000)
@@ -216,10 +224,6 @@ def _nothing_changed(f: Trial, outcome: Outcome) -> None:
         raise Broken(f"it overwrote {' and '.join(outcome.changed)}")
 
 
-def _identical(first: Array, second: Array) -> bool:
-    return first.shape == second.shape and first.tobytes() == second.tobytes()
-
-
 def _on_other_values(f: Trial, name: str) -> Trial:
     """The trial with other valid values, of the same shape, for one argument."""
     moved, domain = np.roll(widen(f.case.args[name]), 1), f.case.form.named[name].domain
@@ -231,7 +235,7 @@ def _on_other_values(f: Trial, name: str) -> Trial:
 def _is_stale(f: Trial, name: str) -> bool:
     """Whether a right result comes back for other values too, on which a first call is right."""
     other = _on_other_values(f, name).called()
-    is_same = all(map(_identical, other.results, f.results))
+    is_same = all(map(is_identical, other.results, f.results))
     if not (is_same and _is_right(f) and other.is_defined) or all(other.value_claims):
         return False
     # A function that ignores or clips an argument is as wrong in a shape that it has not yet seen.
@@ -240,7 +244,7 @@ def _is_stale(f: Trial, name: str) -> bool:
         longer = longer.take(dim, np.arange(3 * longer.sizes[dim] + 2) % longer.sizes[dim])
     first = f.on(*longer.wide).called()
     second = _on_other_values(first, name).called()
-    is_same = all(map(_identical, first.results, second.results))
+    is_same = all(map(is_identical, first.results, second.results))
     return is_same and _is_right(first) and second.is_defined and not all(second.value_claims)
 
 

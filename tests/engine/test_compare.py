@@ -331,7 +331,7 @@ def test_a_large_input_is_judged_in_parts_and_every_row_counts(wrong, monkeypatc
         return y
 
     report = compare(kernel, definition, ["200 16", "16 16"], effort=0.2)
-    assert (report.ok, max(seen)) == (wrong == slice(0), 33)
+    assert (report.ok, max(seen)) == (wrong == slice(0), 200)
 
 
 def test_a_huge_input_whose_rows_depend_on_each_other_is_refused():
