@@ -47,6 +47,10 @@ At a discontinuity only a rare sample lands on the kernel's side, so there no er
 _MOST_WORK, _FEWEST_SAMPLES = 500, 16
 """Sampling ends once it has taken both this much work, in a budget's units, and so many samples."""
 
+_EAGER = 5
+"""Near a jump in half precision, this sample rounds as eager code does, with no noise. From then
+on, every other one is rounded too."""
+
 _COSTLY = 30
 """The work of one sample, from which on the result is judged after each."""
 
@@ -80,6 +84,8 @@ class Sampler:
         self._delta = self._precision.eps if is_half else self._fine
         self._step = case.form.narrowest.eps if is_mixed(case.form) else self._delta
         self._trace = Trace(jumps=not is_traceable)
+        self._keeps_range = False
+        """Whether noise has made it raise, as it does when a probability goes past 1."""
 
     def estimates(self) -> Iterator[Estimate]:
         moved: dict[str, Any] = dict.fromkeys(self._exact, 0.0)
@@ -91,11 +97,7 @@ class Sampler:
             floor = self._floor(narrow)
             work += self._work
         for count in range(1, max(_REACH) + 1):
-            # Mirrored pairs land on both sides of a jump. Elsewhere they only repeat each other.
-            seed, sign = (
-                ((count - 1) // 2, (-1) ** count) if self._trace.jumps else (1000 + count, 1)
-            )
-            noise = self._noise(seed, sign, self._step, self._fine)
+            noise = self._noise_of(count)
             for name, values in self._sample(noise).items():
                 if name in seen:
                     seen[name].add(values)
@@ -171,6 +173,16 @@ class Sampler:
         times = min(repeats.length, MOST_TERMS) / repeats.rows
         return 1 + times * precision.accumulator.eps / precision.eps
 
+    def _noise_of(self, count: int) -> Noise:
+        if not self._trace.jumps:
+            return self._noise(1000 + count, 1, self._step, self._fine)
+        # Mirrored pairs land on both sides of a jump. Elsewhere they only repeat each other.
+        noise = self._noise((count - 1) // 2, (-1) ** count, self._step, self._fine)
+        if count >= _EAGER and count % 2 and self._step > self._fine:
+            noise.grid = self._case.form.narrowest.nearest
+            noise.sign *= count > _EAGER
+        return noise
+
     def _noise(self, seed: int, sign: int, delta: float, fine: float) -> Noise:
         precision, is_half = self._precision, self._precision.eps > FLOAT32.eps
         share = 1 if is_half else _WIDE_ROUNDINGS
@@ -205,6 +217,9 @@ class Sampler:
         """How far each real result moves, and what each whole one becomes."""
         case = self._shaken(noise, nudged=True) if self._rounds else self._case
         sample = self._run(case, FLOAT64, noise)
+        if not (sample or self._keeps_range):
+            self._keeps_range = True
+            return self._sample(noise)
         self._trace.jumps |= noise.trace.jumps
         is_blind = sample and not self._is_traceable
         own = self._own(self._run(case, FLOAT32) or sample, sample) if is_blind else {}
@@ -223,6 +238,8 @@ class Sampler:
             if is_real(values) and self._case.form.named[name].role != "out":
                 x = widen(values)
                 arrays[name] = noise.shaken(x, noise.delta if name in narrow else noise.fine)
+                if self._keeps_range and x.size:
+                    arrays[name] = np.asarray(arrays[name].clip(x.min(), x.max()))
                 if nudged and (self._case.cotangents or has_indices) and not x.all():
                     step = np.copysign(_NUDGE, noise.uniform(x.shape))
                     is_signed = x.min() < 0 or not x.any()

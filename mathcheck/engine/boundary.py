@@ -14,6 +14,7 @@ from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.domains import Real
 from mathcheck.properties.inputs.forms import Sizes
 from mathcheck.properties.inputs.limits import Limits
+from mathcheck.properties.inputs.recipes import Recipe
 
 _SHORTEST = 9
 """That it takes a few elements to show a fault is no boundary."""
@@ -53,35 +54,29 @@ def holds_below_length(
     """Whether no shorter input fails: none that the search tried, and no fresh one."""
     if any(each.sizes.get(dim, length) < length for each in failing):
         return False
-    recipe = next((each.recipe for each in failing if each.recipe), None)
-    shorter = limits.fit(case.form, {dim: length - 1})[dim]
+    shorter, recipe = limits.fit(case.form, {dim: length - 1})[dim], _recipe(failing)
     if recipe is None or shorter >= length:
         return True
     # Wide in the other dimensions, so that a fault which needs a rare value gets its chance.
-    sizes = limits.fit(
-        case.form,
-        {
-            name: min(n, _WIDE if length < _WIDE**2 else 2)
-            for name, n in {**case.sizes, **recipe.sizes}.items()
-            if name in case.sizes
-        }
-        | {dim: shorter},
-    )
-    fresh = (
-        replace(recipe, form=case.form, sizes=sizes, redraw=1 + turn) for turn in range(_FRESH)
-    )
-    return not any(fails(each.build(bool(case.cotangents))) for each in fresh)
+    widest = _WIDE if length < _WIDE**2 else 2
+    wide = {name: min(recipe.sizes.get(name, n), widest) for name, n in case.sizes.items()}
+    sizes = limits.fit(case.form, wide | {dim: shorter})
+    return not any(fails(_redrawn(recipe, case, sizes, 1 + turn)) for turn in range(_FRESH))
 
 
 def further_on(case: Case, lengths: Sizes, failing: Sequence[Case], limits: Limits) -> list[Case]:
     """Fresh inputs of nearly twice each boundary's length, where guesses at a block part ways."""
-    recipe = next((each.recipe for each in failing if each.recipe), None)
     sizes = (limits.fit(case.form, {**case.sizes, dim: 2 * n - 3}) for dim, n in lengths.items())
-    return [
-        replace(recipe, form=case.form, sizes=each, redraw=1).build(bool(case.cotangents))
-        for each in sizes
-        if recipe
-    ]
+    recipe = _recipe(failing)
+    return [_redrawn(recipe, case, each, 1) for each in sizes] if recipe else []
+
+
+def _recipe(failing: Sequence[Case]) -> Recipe | None:
+    return next((each.recipe for each in failing if each.recipe), None)
+
+
+def _redrawn(recipe: Recipe, like: Case, sizes: Sizes, turn: int) -> Case:
+    return replace(recipe, form=like.form, sizes=sizes, redraw=turn).build(bool(like.cotangents))
 
 
 def holds_short_of(case: Case, threshold: Threshold, fails: Callable[[Case], bool]) -> bool:
@@ -122,7 +117,10 @@ def magnitude_from(case: Case, fails: Callable[[Case], bool]) -> Threshold | Non
     while abs(math.log(bad / good)) > _DIGITS:
         middle = math.sqrt(good) * math.sqrt(bad)
         good, bad = (good, middle) if fails_at(middle) else (middle, bad)
-    return Threshold(bad, above=bad > 1)
+    sides = set(np.sign(x[np.isfinite(x)])) - {0}
+    mirrored = case.with_array(case.first, np.where(np.isfinite(x), -x, x))
+    is_one_sided = len(sides) == 1 and not fails(mirrored)
+    return Threshold(bad, above=bad > 1, side=int(sides.pop()) * is_one_sided)
 
 
 def _in_words(case: Case, threshold: Threshold) -> str:

@@ -1,6 +1,5 @@
 """The inquiry into one broken law: its smallest input, its boundary and its cause."""
 
-import math
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -38,6 +37,9 @@ _WELL = 8
 _WRITABLE = 50
 """A longer array is worth making plain enough to write down, even if that is less clear."""
 
+_BY_CHANCE = 0.5
+"""The worst of many marginal errors is so partly by chance, and a shorter input cannot match it."""
+
 _CLEAR_ENOUGH = 2
 """Twice the allowance does not pass on another machine's rounding."""
 
@@ -53,13 +55,10 @@ class Finding:
 
     def rules_out(self, case: Case) -> bool:
         """Whether a case lies well on the side of its boundary on which it does not show."""
-        x = np.abs(case.wide[0])
-        if (
-            self.threshold
-            and self.threshold.above
-            and x.max(initial=0) < self.threshold.magnitude / _WELL
-        ):
-            return True
+        if (threshold := self.threshold) and threshold.above:
+            x = threshold.side * case.wide[0] if threshold.side else np.abs(case.wide[0])
+            if x.max(initial=0) < threshold.magnitude / _WELL:
+                return True
         return any(case.sizes.get(dim, n) < n / _WELL for dim, n in self.lengths.items())
 
 
@@ -181,8 +180,14 @@ class Inquiry:
 
     def _fails_clearly(self, case: Case) -> bool:
         best, trial = self._shown[-1].failures[self._law], self._judge(case)
-        is_long = case.size == best.case.size > _WRITABLE
-        needed = min(best.clarity, _CLEAR_ENOUGH if is_long else math.inf)
+        needed = best.clarity
+        if case.size == best.case.size > _WRITABLE:
+            needed = min(needed, _CLEAR_ENOUGH)
+        if (
+            best.case.size > _WRITABLE
+            and not (first := self._shown[0].failures[self._law]).is_clear
+        ):
+            needed = min(needed, first.share * _BY_CHANCE)
         is_clear = self._law in trial.failures and trial.failures[self._law].clarity >= needed
         if is_clear:
             self._shown[1:] = [*self._shown[1:][-2:], trial]

@@ -16,7 +16,7 @@ _DRAWS = 131_071
 """Errors are cut from one table of random numbers. Its length is prime, so no rows line up."""
 
 _LINEAR, _MASKED = 0.1, 1e9
-"""Up to this error, exp is a straight line. Past this size, its argument is a mask."""
+"""Up to this error, exp is a straight line. This far below 0, its argument is a mask."""
 
 _PEAKS = 8
 """About how much larger the product of two arrays' peaks is than that of their typical values."""
@@ -66,7 +66,8 @@ class Trace:
 
 @dataclass
 class Noise:
-    """The errors of one run. Two with the same seed and opposite `sign` make mirrored errors."""
+    """The errors of one run. Two with the same seed and opposite `sign` make mirrored errors,
+    and one with a `sign` of 0 makes none."""
 
     seed: int = 0
     sign: int = 1
@@ -86,6 +87,8 @@ class Noise:
     """Numbers that differ by less than this may be ranked either way."""
     constant: Callable[[float], float] = float
     """How a constant is rounded."""
+    grid: Callable[[Array], Array] | None = None
+    """How the result of a narrow step is really rounded. Only that makes unequal numbers tie."""
     trace: Trace = field(default_factory=Trace)
 
     def __post_init__(self) -> None:
@@ -149,8 +152,7 @@ class Noise:
         may_be_steep = name in operations.STEEP and operands and not trace.jumps
         if may_be_steep and not delta * _peak(operands[0]) <= _LINEAR:
             # The error of a large exponent or angle is no longer small in the result.
-            size = np.abs(operands[0])
-            trace.jumps = bool(delta * np.max(size, where=size < _MASKED, initial=0) > _LINEAR)
+            trace.jumps = delta * _unmasked_peak(np.atleast_1d(operands[0])) > _LINEAR
         overflowed = np.isinf(values)
         result = values if values.flags.c_contiguous else values.copy()
         if name in ("exp", "exp2"):  # What underflows to 0 is not known to be 0.
@@ -173,6 +175,8 @@ class Noise:
                 result += self.fine * spread * self.uniform(values.shape)
             if self.ceiling < math.inf and any(_peak(x) > self.ceiling for x in operands):
                 result[...] = np.nan
+        if self.grid and is_narrow:
+            result = np.asarray(self.grid(result))
         if overflowed.any() and not any(np.isinf(each).any() for each in operands):
             result[overflowed] = np.nan
         values[...] = result
@@ -181,6 +185,12 @@ class Noise:
 def _peak(values: Any) -> float:
     values = np.asarray(values)
     return float(max(values.max(initial=0), -values.min(initial=0)))
+
+
+def _unmasked_peak(values: Array) -> float:
+    """A mask is very low, beside something greater in its row."""
+    counts = (values > -_MASKED) | (values == values.max(-1, keepdims=True))
+    return float(np.abs(values).max(where=counts & np.isfinite(values), initial=0))
 
 
 @cache

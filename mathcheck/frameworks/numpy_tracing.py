@@ -22,6 +22,11 @@ class TracedArray(np.ndarray[Any, Any]):
     def __array_finalize__(self, source: Any) -> None:
         vars(self).update(getattr(source, "__dict__", {}))
 
+    def __setitem__(self, index: Any, values: Any) -> None:
+        if self.noise:  # It may be the only sign of a loop, whose cost must be counted.
+            self.noise.trace.operations += 1
+        super().__setitem__(index, values)
+
     def astype(self, dtype: Any, *args: Any, **keywords: Any) -> Any:
         dtype = self._undone(dtype)
         if self.noise and is_real(self) and dtype != self.dtype:

@@ -47,6 +47,8 @@ class Threshold:
 
     magnitude: float
     above: bool
+    side: int = 0
+    """1 or −1 if it shows only on that side of 0."""
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,11 @@ class Failure:
     @property
     def clarity(self) -> float:
         """How well it shows the fault: far outside the bound, and best of all plain to the eye."""
-        return self.share if self.share < _CLEARLY else _CLEARLY + (not self.is_faint)
+        return _CLEARLY + (not self.is_faint) if self.is_clear else self.share
+
+    @property
+    def is_clear(self) -> bool:
+        return not self.share < _CLEARLY
 
     @property
     def is_faint(self) -> bool:

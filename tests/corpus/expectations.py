@@ -1,8 +1,10 @@
 """What mathcheck must make of a case, whichever framework the case needs."""
 
-import pytest
+import multiprocessing
+import sys
+from concurrent.futures import ProcessPoolExecutor
 
-from corpus import state
+_SLOW_TO_IMPORT = ("mathcheck.api", "hypothesis.strategies", "ml_dtypes", "torch", "jax")
 
 
 def assert_judged_as_labelled(case):
@@ -10,12 +12,20 @@ def assert_judged_as_labelled(case):
     report = case.check()
     assert report.ok != case.faulty, str(report)
     for failure in report.failures:
-        state.forget()  # A reproducer is pasted into a new process.
-        with pytest.raises(AssertionError, match=failure.law):
-            exec(failure.reproducer, {})
+        error = pasted(failure.reproducer)
+        assert isinstance(error, AssertionError), repr(error)
+        assert failure.law in str(error)
         if case.twin:
             _run_on_twin(failure.reproducer, case)
     assert not case.wrong_causes(report)
+
+
+def pasted(source):
+    """What the source raises in a new process, which has imported libraries and run nothing."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([name for name in _SLOW_TO_IMPORT if name in sys.modules])
+    with ProcessPoolExecutor(1, context) as pool:
+        return pool.submit(exec, source, {}).exception()
 
 
 def _run_on_twin(reproducer, case):
