@@ -16,7 +16,8 @@ _DRAWS = 131_071
 """Errors are cut from one table of random numbers. Its length is prime, so no rows line up."""
 
 _LINEAR, _MASKED = 0.1, 1e9
-"""Up to this error, exp is a straight line. This far below 0, its argument is a mask."""
+"""Up to this error, exp is a straight line. Past this size, and past any product so far, its
+argument is a mask."""
 
 _PEAKS = 8
 """About how much larger the product of two arrays' peaks is than that of their typical values."""
@@ -152,7 +153,9 @@ class Noise:
         may_be_steep = name in operations.STEEP and operands and not trace.jumps
         if may_be_steep and not delta * _peak(operands[0]) <= _LINEAR:
             # The error of a large exponent or angle is no longer small in the result.
-            trace.jumps = delta * _unmasked_peak(np.atleast_1d(operands[0])) > _LINEAR
+            size = np.abs(operands[0])
+            masked = max(_MASKED, _PEAKS**2 * max(self._products.values(), default=0))
+            trace.jumps = bool(delta * np.max(size, where=size < masked, initial=0) > _LINEAR)
         overflowed = np.isinf(values)
         result = values if values.flags.c_contiguous else values.copy()
         if name in ("exp", "exp2"):  # What underflows to 0 is not known to be 0.
@@ -185,12 +188,6 @@ class Noise:
 def _peak(values: Any) -> float:
     values = np.asarray(values)
     return float(max(values.max(initial=0), -values.min(initial=0)))
-
-
-def _unmasked_peak(values: Array) -> float:
-    """A mask is very low, beside something greater in its row."""
-    counts = (values > -_MASKED) | (values == values.max(-1, keepdims=True))
-    return float(np.abs(values).max(where=counts & np.isfinite(values), initial=0))
 
 
 @cache

@@ -1,5 +1,6 @@
 """Runs a PyTorch definition in a wider dtype than it was written for, and with noise."""
 
+import math
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -19,6 +20,7 @@ _CASTS = {
     torch.Tensor.float: torch.float32,
     torch.Tensor.double: torch.float64,
 }
+_LARGE_WEIGHT = 2**20
 _RMS_NORMS = (torch.nn.functional.rms_norm, torch.rms_norm)
 
 
@@ -131,7 +133,7 @@ class Noisy(TorchDispatchMode):  # type: ignore[misc]
         if func._schema.is_mutable:
             operands = [each.copy() for each in operands]
         elif name in operations.KNOWN and (error := noise.on_operands(name, terms)):
-            args = [_shaken(noise, each, error) if _is_wide(each) else each for each in args]
+            args = _shaken(noise, args, error, name in operations.PRODUCTS)
         result = func(*args, **kwargs)
         operands += [each for each in args if type(each) is float]
         for output in filter(_is_wide, _tensors([result])):
@@ -170,10 +172,18 @@ def _described(func: Any) -> tuple[str, bool, int]:
     return name, is_pointwise, names.index("dim") if "dim" in names else len(names)
 
 
-def _shaken(noise: Noise, tensor: Any, error: float) -> Any:
-    copy = tensor.detach().clone()
-    noise.shake(copy.numpy(), error)
-    return copy
+def _shaken(noise: Noise, args: Any, error: float, is_product: bool) -> list[Any]:
+    """In a product with a large weight, the other factor carries the errors of both."""
+    factors = sorted((each for each in args if _is_wide(each) and each.ndim > 1), key=torch.numel)
+    is_spared = is_product and len(factors) == 2 and factors[1].numel() > _LARGE_WEIGHT
+    is_spared = is_spared and factors[0].numel() < factors[1].numel()
+    copies = [
+        each.detach().clone() if _is_wide(each) and not (is_spared and each is factors[1]) else each
+        for each in args
+    ]
+    for copy in (new for new, old in zip(copies, args, strict=True) if new is not old):
+        noise.shake(copy.numpy(), error * math.sqrt(1 + is_spared))
+    return copies
 
 
 def _tensors(values: Iterable[Any]) -> list[Any]:

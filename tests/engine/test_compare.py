@@ -314,31 +314,6 @@ def test_a_description_that_cannot_be_met_is_refused(inputs, message):
         compare(np.tanh, lambda x: np.tanh(x), inputs)
 
 
-@pytest.mark.parametrize("wrong", [slice(0), slice(1), slice(-1, None), slice(40, None)])
-def test_a_large_input_is_judged_in_parts_and_every_row_counts(wrong, monkeypatch):
-    monkeypatch.setattr("mathcheck.definitions.parts._LARGE", 1000)
-    monkeypatch.setattr("mathcheck.definitions.parts._PART", 500)
-    seen = set()
-
-    def definition(x, weight):
-        seen.add(len(x))
-        return x @ weight
-
-    def kernel(x, weight):
-        assert x.shape == (200, 16)
-        y = x @ weight
-        y[wrong] = 0
-        return y
-
-    report = compare(kernel, definition, ["200 16", "16 16"], effort=0.2)
-    assert (report.ok, max(seen)) == (wrong == slice(0), 200)
-
-
-def test_a_huge_input_whose_rows_depend_on_each_other_is_refused():
-    with pytest.raises(CannotCheck, match=r"134,217,728 elements\. Past 67,108,864"):
-        compare(np.cumsum, np.cumsum, [str(2**27)])
-
-
 def test_a_builder_may_make_empty_arrays():
     def make(n=2):
         return np.ones((np.random.randint(n), 3)), np.zeros(0, int)  # noqa: NPY002
@@ -363,3 +338,18 @@ def test_a_marginal_failure_gets_its_place_and_no_boundary():
     failure = compare(kernel, plain, ["n d", "d"], dtype="bfloat16").failures[0]
     assert "index 31 of every 32" in failure.facts.place
     assert (failure.boundary, failure.cause) == (None, None)
+
+
+def test_one_row_is_crossed_with_a_long_dimension():
+    def kernel(a, b):
+        return a @ b if len(a) > 1 else a[:, :200] @ b[:200]
+
+    assert not compare(kernel, np.matmul, ["m k", "k n"]).ok
+
+
+def test_a_fault_on_each_side_of_zero_is_reported_twice():
+    def kernel(x):
+        return np.where(x > 60, np.nan, np.where(x < -60, 0, np.tanh(x)))
+
+    boundaries = [each.boundary for each in compare(kernel, lambda x: np.tanh(x), ["n"]).failures]
+    assert boundaries == ["from x > 60", "from x < -60"]

@@ -220,3 +220,33 @@ def test_operands_in_float16_may_underflow():
         ["m k", "k n"],
         operands="fp16",
     )
+
+
+def test_scores_that_tie_once_they_are_rounded_raise_no_alarm():
+    def weights(q, k):
+        return (q @ k.T).softmax(-1)
+
+    q, k = torch.tensor([[333.0, 0.5]]), torch.tensor([[400.0, 0], [400, 100], [398, 0]])
+    mathcheck.replay(
+        weights, weights, q.bfloat16(), k.bfloat16(), inputs=["m d", "n d"], framework="torch"
+    )
+
+
+def test_a_definition_that_raises_past_1_still_gets_its_noise():
+    p = torch.linspace(0.4, 1, 200).bfloat16().clamp_max(0.997).sqrt().square()
+    p = torch.cat([p, torch.full((50,), 0.997).bfloat16()])
+    loss = torch.nn.functional.binary_cross_entropy
+    assert mathcheck.compare(loss, loss, [p, p.flip(0)], effort=0.1).ok
+
+
+def test_winograds_convolution_is_sound():
+    def winograd(x, w):
+        x, (a, b, c) = torch.nn.functional.pad(x, (1, 1 + len(x) % 2)), w
+        d0, d1, d2, d3 = x.unfold(0, 4, 2).T
+        up, down = (d1 + d2) * (a + b + c) / 2, (d2 - d1) * (a - b + c) / 2
+        return torch.stack([(d0 - d2) * a + up + down, up - down - (d1 - d3) * c], 1).flatten()
+
+    def plain(x, w):
+        return torch.nn.functional.conv1d(x[None], w[None, None], padding=1)[0]
+
+    assert mathcheck.compare(winograd, plain, ["2*n", "3"], gradients=False).ok

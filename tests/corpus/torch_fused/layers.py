@@ -33,7 +33,7 @@ def linear_gelu_tf32_inputs(x, w, b):
     return F.gelu(tf32(x) @ tf32(w) + b)
 
 
-@faulty(linear_gelu, "float16", cause="intermediate value overflows")
+@faulty(linear_gelu, "float16", cause=("intermediate value overflows", "long sum"))
 def linear_gelu_half_accumulator(x, w, b):
     """Keep the running sum in float16."""
     acc = torch.zeros(x.shape[0], w.shape[1], dtype=x.dtype)

@@ -1,0 +1,77 @@
+"""Large inputs, which are judged on some of their rows. Here the limits are made small."""
+
+import numpy as np
+import pytest
+
+from mathcheck import CannotCheck, compare
+
+
+@pytest.fixture
+def small(monkeypatch):
+    for name, size in {"_LARGE": 1000, "_PART": 500, "_MOST_TESTED": 2000}.items():
+        monkeypatch.setattr(f"mathcheck.definitions.parts.{name}", size)
+
+
+def is_cut(report):
+    return any("repeated" in each for each in report.verdicts[0].unchecked)
+
+
+@pytest.mark.parametrize("wrong", [slice(0), slice(1), slice(-1, None), slice(40, None)])
+def test_every_row_counts(wrong, small):
+    def kernel(x, weight):
+        assert x.shape == (200, 16)
+        y = x @ weight
+        y[wrong] = 0
+        return y
+
+    report = compare(kernel, np.matmul, ["200 16", "16 16"], effort=0.2)
+    assert is_cut(report)
+    assert report.ok == (wrong == slice(0))
+
+
+def test_a_late_row_that_is_only_noisy_fails():
+    def kernel(x):
+        y = np.tanh(x.astype(np.float32))
+        y[-1] *= 1.004
+        return y.astype(x.dtype)
+
+    report = compare(kernel, np.tanh, ["128 2048"], "float16", effort=0.1)
+    assert is_cut(report)
+    assert "where the same rows come again" in report.failures[0].detail
+
+
+@pytest.mark.parametrize("total", [np.mean, np.sum, np.linalg.norm, lambda x: x.sum(0)])
+def test_a_total_is_judged_in_parts(total, small):
+    def first_half_twice(x):
+        return total(np.concatenate([x[:128]] * 2))
+
+    sound = compare(lambda x: total(x), total, ["256 16"], effort=0.2)
+    assert sound.ok
+    assert is_cut(sound)
+    assert not compare(first_half_twice, total, ["256 16"], effort=0.2).ok
+
+
+@pytest.mark.parametrize(
+    "definition",
+    [np.max, lambda x: x.cumsum(0), lambda x: x * (np.arange(len(x)) < 100)[:, None]],
+    ids=["maximum", "scan", "late rows"],
+)
+def test_rows_that_cannot_stand_for_the_others_are_not_cut(definition, small):
+    report = compare(lambda x: definition(x), definition, ["256 16"], effort=0.2)
+    assert report.ok
+    assert not is_cut(report)
+
+
+def test_an_example_is_tried_whole(small):
+    x = np.ones((200, 16), np.float32)
+    x[150, 3] = 0.123
+
+    def kernel(x):
+        return np.where(x == np.float32(0.123), 0, np.tanh(x))
+
+    assert not compare(kernel, np.tanh, [x], effort=0.2).ok
+
+
+def test_a_huge_input_whose_rows_depend_on_each_other_is_refused():
+    with pytest.raises(CannotCheck, match=r"134,217,728 elements\. Past 67,108,864"):
+        compare(np.cumsum, np.cumsum, [str(2**27)])
