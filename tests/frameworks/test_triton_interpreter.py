@@ -47,7 +47,12 @@ def test_a_kernel_runs_and_its_work_is_counted():
     with interpreting() as activity:
         copy[lambda meta: [triton.cdiv(10, meta["block"])]](x, out, 10, block=4, num_warps=2)
     assert out.tolist() == x.tolist()
-    assert (activity.launches, activity.programs, activity.accesses) == (1, 3, 6)
+    assert (activity.launches, activity.accesses) == (1, 6)
+
+
+def test_the_last_program_runs_even_where_the_others_are_too_many():
+    with pytest.raises(OutOfBounds, match=r"program \(99, 0, 0\)"), interpreting(most_accesses=9):
+        copy[(100,)](torch.zeros(399), torch.zeros(400), 400, 4)
 
 
 def test_too_much_work_is_no_verdict():
@@ -92,7 +97,7 @@ def test_dot_with_block_pointers(dtype):
     with interpreting(compiling=True) as activity:
         square[(1,)](x.to(dtype), out, 20)
     assert torch.equal(out, x @ x)
-    assert activity.uses_tf32 == (dtype is torch.float32)
+    assert not activity.uses_tf32  # It holds such small whole numbers exactly.
 
 
 def test_descriptors_and_tuples_of_tensors():

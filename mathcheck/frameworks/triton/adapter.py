@@ -8,8 +8,9 @@ from typing import Any, cast
 from mathcheck.errors import CannotCheck
 from mathcheck.frameworks.base import Function
 from mathcheck.frameworks.torch import Torch
+from mathcheck.frameworks.triton.activity import Activity
 from mathcheck.frameworks.triton.faults import OutOfBounds, TooSlow
-from mathcheck.frameworks.triton.interpreter import Activity, interpreting
+from mathcheck.frameworks.triton.interpreter import interpreting
 from mathcheck.properties.claims import Claim
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.laws.law import Broken, Inapplicable, Law, law
@@ -26,6 +27,10 @@ _MOST_ACCESSES = 2**15
 _MOST_OPTIONAL_ACCESSES = 2**11
 """In one call at sizes that the search chose: about a second."""
 
+_FOR_LONG_INPUTS = 2**13
+"""The accesses at larger sizes than the usual that no budget pays for. The search begins with a
+few long inputs, which would leave nothing for the many short ones."""
+
 _TUNED_EVERY = 13
 """Beside examples and ordinary input, one input in this many runs in every configuration."""
 
@@ -37,11 +42,11 @@ class Interpreted(Torch):
         super().__init__(device)
         self._total, self._last = Activity(), Activity()
         self._configuration, self._is_tuning, self._too_slow = 0, False, 0
-        self._paid = 0.0
+        self._on_usual = self._on_long = 0.0
 
     @property
     def overhead(self) -> float:
-        return _WORK_PER_ACCESS * self._paid
+        return _WORK_PER_ACCESS * (self._on_usual + max(0, self._on_long - _FOR_LONG_INPUTS))
 
     @property
     def laws(self) -> Sequence[Law]:
@@ -88,7 +93,10 @@ class Interpreted(Torch):
             self._total.add(self._last)
             # All other configurations cost as one, or they would leave no budget for other inputs.
             share = self._total.configurations if self._configuration else 1
-            self._paid += self._last.accesses / share
+            if is_optional:
+                self._on_long += self._last.accesses / share
+            else:
+                self._on_usual += self._last.accesses / share
 
     def choices(self, tuning: bool) -> Generator[None, None, None]:
         """Makes each other choice of the autotuner in turn, or else has it tune."""

@@ -13,16 +13,16 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cache, lru_cache, partial, reduce
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
-import ml_dtypes
 import numpy as np
 
 from mathcheck.errors import CannotCheck, describe, first_line
-from mathcheck.frameworks.triton import libdevice, syntax
+from mathcheck.frameworks.triton import arithmetic, libdevice, syntax
+from mathcheck.frameworks.triton.activity import Activity
 from mathcheck.frameworks.triton.faults import DoesNotCompile, KernelFault, OutOfBounds, TooSlow
 from mathcheck.frameworks.triton.memory import Region
 from mathcheck.frameworks.triton.patching import Patch, patched
@@ -43,6 +43,7 @@ try:
     from triton.runtime.jit import create_function_from_signature
 
     from mathcheck.frameworks.triton import block_pointers, pretend_cuda, self_test
+    from mathcheck.frameworks.triton.pretend_driver import OnlyOnGpu, driver_for
 
     _SEMANTIC = interpreter.interpreter_semantic
 except (ImportError, AttributeError) as missing:
@@ -52,48 +53,10 @@ except (ImportError, AttributeError) as missing:
 
 _GPU = pretend_cuda.PROPERTIES
 _TARGET = GPUTarget("cuda", 10 * _GPU.major + _GPU.minor, _GPU.warp_size)
+_DRIVER = driver_for(_TARGET)
 
 _COMPILER = "_mathcheck_compiler"
 """The attribute under which a kernel keeps what it was compiled for, as it would on a GPU."""
-
-_LANES_PER_ACCESS = 4096
-"""Work on a block of this many elements takes as long as the fixed cost of an access."""
-
-
-@dataclass
-class Activity:
-    """What the kernels did inside one `interpreting` block."""
-
-    launches: int = 0
-    programs: int = 0
-    accesses: int = 0
-    """Loads, stores and atomics, large ones counting more: a measure of time that never varies."""
-    configurations: int = 1
-    """The most configurations that an autotuned kernel had left after pruning."""
-    chosen: dict[str, str] = field(default_factory=dict)
-    """The configuration that ran, by the name of the autotuned kernel."""
-    uses_tf32: bool = False
-    """A GPU would round the operands of some `tl.dot` to TF32. Here they stay float32."""
-    error: Exception | None = None
-
-    @property
-    def conditions(self) -> dict[str, str]:
-        """What a report says of it."""
-        if not self.launches:
-            return {"ran on": "the CPU, posing as a GPU; it launched no Triton kernel"}
-        ran = {"ran on": f"the CPU, under the interpreter of Triton {triton.__version__}"}
-        return ran | (
-            {"autotuned": f"{self.configurations} configurations"}
-            if self.configurations > 1
-            else {}
-        )
-
-    def add(self, other: "Activity") -> None:
-        self.launches += other.launches
-        self.programs += other.programs
-        self.accesses += other.accesses
-        self.configurations = max(self.configurations, other.configurations)
-        self.uses_tf32 |= other.uses_tf32
 
 
 @contextmanager
@@ -129,18 +92,18 @@ def _interpreting(
     most_accesses: float = math.inf,
     host: str = "cpu",
 ) -> Iterator[Activity]:
-    activity = Activity()
+    activity = Activity(most_accesses)
 
     def run(kernel: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
         try:
             if compiling:
                 _require_compiles(kernel, args, kwargs)
             if not warmup:
-                _launch(kernel, grid, args, kwargs, _Builder(activity, most_accesses))
+                _launch(kernel, grid, args, kwargs, _Builder(activity))
         except (KernelFault, CannotCheck) as error:
             activity.error = activity.error or error
             raise
-        return _OnlyOnGpu("a compiled kernel")
+        return OnlyOnGpu("a compiled kernel")
 
     def run_tuned(tuner: Any, *args: Any, **kwargs: Any) -> Any:
         return _run_tuned(tuner, args, kwargs, configuration, tuning, activity)
@@ -176,36 +139,6 @@ def _test_self() -> None:
             f"Kernels cannot run without a GPU under Triton {triton.__version__}: "
             f"the interpreter failed its self-test with {describe(error)}"
         ) from error
-
-
-class _OnlyOnGpu(SimpleNamespace):
-    """Has the attributes that it is given. Any other would take a real GPU."""
-
-    def __init__(self, what: str, **attributes: Any) -> None:
-        super().__init__(_what=what, **attributes)
-
-    def __getattr__(self, name: Any) -> NoReturn:
-        raise CannotCheck(f"The code uses {name!r} of {self._what}, which needs a real GPU.")
-
-    __getitem__ = __getattr__
-
-
-_DRIVER = _OnlyOnGpu(
-    "Triton's driver",
-    get_active_torch_device=lambda: pretend_cuda.DEVICE,
-    get_current_device=lambda: pretend_cuda.DEVICE.index,
-    get_current_stream=lambda device=None: 0,
-    get_current_target=lambda: _TARGET,
-    utils=_OnlyOnGpu(
-        "Triton's driver",
-        get_device_properties=lambda device: {
-            "max_num_regs": _GPU.regs_per_multiprocessor,
-            "max_shared_mem": _GPU.shared_memory_per_block_optin,
-            "multiprocessor_count": _GPU.multi_processor_count,
-            "warpSize": _GPU.warp_size,
-        },
-    ),
-)
 
 
 # Launching
@@ -266,18 +199,11 @@ def _launch(kernel: Any, grid: Any, args: Any, kwargs: Any, builder: "_Builder")
             values = {
                 p.name: _argument(p, bound.arguments[p.name], builder) for p in declared.params
             }
-            program = _as_python(kernel.fn)
-            activity, programs = builder.activity, math.prod(map(len, sizes[:3]))
-            before = activity.accesses
-            for done, builder.grid_idx in enumerate(itertools.product(*sizes[:3]), 1):
-                activity.programs += 1
-                program(**values)
-                if done == 1:  # The others will be like it, so there is no need to wait for them.
-                    builder.afford(before + programs * max(1, activity.accesses - before))
+            _run_grid(partial(_as_python(kernel.fn), **values), sizes[:3], builder)
     except (OutOfBounds, TooSlow):
         raise
     except Exception as error:
-        file, line = _place(traceback.walk_tb(error.__traceback__), kernel.fn)
+        file, line = syntax.place(traceback.walk_tb(error.__traceback__), kernel.fn)
         if isinstance(error, CannotCheck):
             raise CannotCheck(f"{file}:{line}: {error}.") from error
         # The interpreter raises the same errors for its own gaps as for a kernel's mistakes.
@@ -285,6 +211,21 @@ def _launch(kernel: Any, grid: Any, args: Any, kwargs: Any, builder: "_Builder")
         raise CannotCheck(
             f"{file}:{line}: Triton's interpreter cannot run this: {describe(error)}"
         ) from error
+
+
+def _run_grid(program: Callable[[], object], sizes: list[range], builder: "_Builder") -> None:
+    activity, count = builder.activity, math.prod(map(len, sizes))
+    before = activity.accesses
+    for done, builder.grid_idx in enumerate(itertools.product(*sizes), 1):
+        program()
+        # The others will be like the first, so there is no need to wait for them.
+        if (
+            done == 1
+            and before + count * max(1, activity.accesses - before) > activity.most_accesses
+        ):
+            builder.grid_idx = tuple(size[-1] for size in sizes)
+            program()  # If any leaves its tensor, the last most likely does.
+            raise activity.too_slow()
 
 
 def _require_compiles(kernel: Any, args: Any, kwargs: Any) -> None:
@@ -329,17 +270,6 @@ def _compiler(kernel: Any) -> tuple[Any, Any, set[str]]:
     return vars(kernel)[_COMPILER]  # type: ignore[no-any-return]
 
 
-def _place(frames: Any, kernel: Any = None) -> tuple[str, int]:
-    """The innermost line of the user's kernels among frames that run from the outermost in."""
-    places = [
-        (frame.f_code.co_filename, line)
-        for frame, line in frames
-        if syntax.AS_TENSOR in frame.f_globals
-        and not frame.f_globals["__name__"].startswith("triton.")
-    ]
-    return places[-1] if places else (kernel.__code__.co_filename, kernel.__code__.co_firstlineno)
-
-
 def _argument(parameter: Any, value: Any, builder: "_Builder") -> Any:
     """What a program sees of an argument. A pointer's type carries the tensor that it is for."""
     if parameter.is_constexpr:
@@ -362,32 +292,11 @@ def _argument(parameter: Any, value: Any, builder: "_Builder") -> Any:
 
 # Operations on blocks
 
-_NUMPY_DTYPES = {
-    name: np.dtype(dtype)
-    for name, dtype in {
-        **{name: name for name in tl.dtype.SINT_TYPES + tl.dtype.UINT_TYPES},
-        "int1": np.bool_,
-        "fp64": np.float64,
-        "fp32": np.float32,
-        "fp16": np.float16,
-        # The interpreter holds these as unsigned integers, and then adds the bit patterns.
-        "bf16": ml_dtypes.bfloat16,
-        "fp8e4nv": ml_dtypes.float8_e4m3fn,
-        "fp8e4b8": ml_dtypes.float8_e4m3fnuz,
-        "fp8e5": ml_dtypes.float8_e5m2,
-        "fp8e5b16": ml_dtypes.float8_e5m2fnuz,
-    }.items()
-}
 _ADDRESS = np.dtype(np.uint64)
 
 
 def _numpy_dtype(kind: Any) -> Any:
-    return _ADDRESS if kind.scalar.is_ptr() else _NUMPY_DTYPES[kind.scalar.name]
-
-
-def _bits(data: Any) -> Any:
-    """The interpreter's native code knows only NumPy's own dtypes."""
-    return data.view(f"u{data.itemsize}")
+    return _ADDRESS if kind.scalar.is_ptr() else arithmetic.DTYPES[kind.scalar.name]
 
 
 class _Pointer(tl.pointer_type):  # type: ignore[misc]
@@ -401,23 +310,15 @@ class _Pointer(tl.pointer_type):  # type: ignore[misc]
 class _Builder(InterpreterBuilder):  # type: ignore[misc]
     """Carries out the operations of one launch."""
 
-    def __init__(self, activity: Activity, most_accesses: float) -> None:
+    def __init__(self, activity: Activity) -> None:
         super().__init__()
         # Only debug mode reports overflow, yet looking for it takes ten operations for each one.
         self.options: Any = replace(self.options, sanitize_overflow=False)
-        self.activity, self.most_accesses = activity, most_accesses
+        self.activity = activity
         self.regions: list[Region] = []
 
-    def afford(self, accesses: int) -> None:
-        if accesses > self.most_accesses:
-            raise TooSlow(
-                f"It is too slow to interpret: a call makes over {self.most_accesses:,} loads and "
-                "stores."
-            )
-
     def _watch(self, verb: str, pointers: Any, mask: Any = None) -> None:
-        self.activity.accesses += 1 + pointers.data.size // _LANES_PER_ACCESS
-        self.afford(self.activity.accesses)
+        self.activity.access(pointers.data.size)
         addresses = pointers.data if mask is None else pointers.data[mask.data.astype(bool)]
         if not addresses.size:
             return
@@ -425,7 +326,7 @@ class _Builder(InterpreterBuilder):  # type: ignore[misc]
         if region := getattr(pointers.dtype, "region", None):
             if where := region.trespass(addresses, width, writes):
                 frames = reversed(list(traceback.walk_stack(sys._getframe())))
-                raise OutOfBounds(f"program {self.grid_idx} {verb} {where}", *_place(frames))
+                raise OutOfBounds(f"program {self.grid_idx} {verb} {where}", *syntax.place(frames))
         elif not np.any([region.spans(addresses, width) for region in self.regions], 0).all():
             raise CannotCheck("this address cannot be traced to one of the kernel's arguments")
 
@@ -433,14 +334,15 @@ class _Builder(InterpreterBuilder):  # type: ignore[misc]
         self._watch("loads", ptrs, mask)
         kind = ptrs.get_element_ty()
         dtype = _numpy_dtype(kind)
-        fill = _bits(np.zeros(ptrs.data.shape, dtype) if other is None else other.data)
+        # The interpreter's native code knows only NumPy's own dtypes.
+        fill = arithmetic.bits(np.zeros(ptrs.data.shape, dtype) if other is None else other.data)
         loaded = interpreter._interpreter.load(ptrs.data, mask.data, fill, fill.dtype)
         return TensorHandle(loaded.view(dtype), kind)
 
     def create_masked_store(self, ptrs: Any, value: Any, mask: Any, *_: Any) -> None:
         self._watch("stores to", ptrs, mask)
         data = value.data.astype(_numpy_dtype(ptrs.get_element_ty()), copy=False)
-        interpreter._interpreter.store(ptrs.data, _bits(data), mask.data)
+        interpreter._interpreter.store(ptrs.data, arithmetic.bits(data), mask.data)
 
     def create_atomic_cas(self, ptr: Any, *rest: Any) -> Any:
         self._watch("updates", ptr)
@@ -450,15 +352,15 @@ class _Builder(InterpreterBuilder):  # type: ignore[misc]
         self._watch("updates", ptr, mask)
         if op != ir.ATOMIC_OP.FADD or value.data.itemsize > 2:
             return super().create_atomic_rmw(op, ptr, value, mask, *rest)
-        # Half precision: add in rounds, within which no two lanes share an address.
-        before, waiting = np.zeros_like(value.data), np.flatnonzero(mask.data)
-        while waiting.size:
-            addresses, first = np.unique(ptr.data.flat[waiting], return_index=True)
-            lanes, pointers = waiting[first], TensorHandle(addresses, ptr.dtype)
-            before.flat[lanes] = self.create_load(pointers, None, False).data
-            total = TensorHandle(before.flat[lanes] + value.data.flat[lanes], value.dtype)
-            self.create_store(pointers, total, None)
-            waiting = np.delete(waiting, first)
+
+        def load(addresses: Any) -> Any:
+            return self.create_load(TensorHandle(addresses, ptr.dtype), None, False).data
+
+        def store(addresses: Any, total: Any) -> None:
+            pointers = TensorHandle(addresses, ptr.dtype)
+            self.create_store(pointers, TensorHandle(total, value.dtype), None)
+
+        before = arithmetic.add_atomically(ptr.data, value.data, mask.data, load, store)
         return TensorHandle(before, value.dtype.scalar)
 
     def binary_op(self, lhs: Any, rhs: Any, op: Any) -> Any:
@@ -482,21 +384,14 @@ class _Builder(InterpreterBuilder):  # type: ignore[misc]
         return TensorHandle(source.data.astype(_numpy_dtype(kind)), kind.scalar)
 
     def create_fp_to_fp(self, source: Any, kind: Any, rounding: Any) -> Any:
-        exact, dtype = source.data.astype(np.float64), _numpy_dtype(kind)
-        if kind.scalar.is_fp8():  # The GPU's conversion saturates.
-            largest = float(ml_dtypes.finfo(dtype).max)  # type: ignore[no-untyped-call]
-            exact = np.clip(exact, -largest, largest)
-        rounded = exact.astype(dtype)
-        if rounding == ir.ROUNDING_MODE.RTZ:
-            rounded = (_bits(rounded) - (abs(rounded.astype(np.float64)) > abs(exact))).view(dtype)
+        towards_zero = rounding == ir.ROUNDING_MODE.RTZ
+        rounded = arithmetic.converted(source.data, _numpy_dtype(kind), towards_zero)
         return TensorHandle(rounded, kind.scalar)
 
     def create_dot(self, a: Any, b: Any, total: Any, precision: Any, *_: Any) -> Any:
-        self.activity.uses_tf32 |= a.dtype.is_fp32() and precision == ir.INPUT_PRECISION.TF32
-        # Sums of products of int8 are exact in float64, where NumPy is far quicker.
-        wide = np.float64 if a.dtype.is_int() or a.dtype.is_fp64() else np.float32
-        result = a.data.astype(wide) @ b.data.astype(wide) + total.data
-        return TensorHandle(result.astype(total.data.dtype), total.dtype.scalar)
+        if precision == ir.INPUT_PRECISION.TF32 and not self.activity.uses_tf32:
+            self.activity.uses_tf32 = any(map(arithmetic.is_finer_than_tf32, (a.data, b.data)))
+        return TensorHandle(arithmetic.dot(a.data, b.data, total.data), total.dtype.scalar)
 
     def create_dot_scaled(self, *_: Any) -> NoReturn:
         raise CannotCheck("tl.dot_scaled needs a real GPU")
@@ -520,8 +415,7 @@ def _tensor(data: Any, kind: Any) -> Any:
     return tl.tensor(handle, tl.block_type(kind, list(data.shape)) if data.ndim else kind)
 
 
-# Reductions and scans. The interpreter's own take one element at a time. These combine whole
-# blocks in a tree, which is quick, and rounds as a GPU does.
+# Reductions and scans. The interpreter's own take one element at a time.
 
 _UFUNCS = {
     tl.standard._sum_combine.fn: np.add,
@@ -529,10 +423,6 @@ _UFUNCS = {
     tl.standard._elementwise_max.fn: np.fmax,
     tl.standard._elementwise_min.fn: np.fmin,
 }
-
-
-class _BranchOnBlock(ValueError):
-    """An `if` needs a scalar."""
 
 
 def _combine(fn: Any, kinds: list[Any], left: list[Any], right: list[Any]) -> list[Any]:
@@ -544,51 +434,24 @@ def _combine(fn: Any, kinds: list[Any], left: list[Any], right: list[Any]) -> li
         results = results if isinstance(results, tuple | tl.tuple) else [results]
         return [_as_tensor(result).handle.data for result in results]
 
-    shape, size = left[0].shape, left[0].size
-    if size & (size - 1):  # A block must have a power of two of elements.
-        operands = [np.resize(x, triton.next_power_of_2(size)) for x in left + right]
-    else:
-        operands = [x.ravel() for x in left + right]
-    try:
-        results = [np.broadcast_to(result, operands[0].shape) for result in call(*operands)]
-    except _BranchOnBlock:
-        each = [call(*lane) for lane in zip(*operands, strict=True)]
-        results = [np.concatenate(column) for column in zip(*each, strict=True)]
-    return [r[:size].reshape(shape).astype(x.dtype) for r, x in zip(results, left, strict=True)]
+    return arithmetic.in_one_block(call, left, right)
 
 
-def _along(axis: Any, input: Any) -> tuple[list[Any], list[Any]]:
-    """The types of one tensor or of several, and their arrays with `axis` first."""
+def _combined(how: Any, input: Any, fn: Any, axis: Any, option: bool) -> Any:
+    """One tensor, or several, after a reduction or a scan."""
     tensors = [input] if isinstance(input, tl.tensor) else list(input)
-    arrays = [tensor.handle.data for tensor in tensors]
-    moved = [x.ravel() if axis is None else np.moveaxis(x, axis, 0) for x in arrays]
-    return [tensor.dtype for tensor in tensors], moved
-
-
-def _packed_like(input: Any, kinds: list[Any], arrays: list[Any]) -> Any:
-    tensors = tuple(map(_tensor, arrays, kinds))
-    return tensors[0] if isinstance(input, tl.tensor) else tensors
+    kinds, arrays = [each.dtype for each in tensors], [each.handle.data for each in tensors]
+    arrays = how(partial(_combine, fn, kinds), arrays, tl.core._unwrap_if_constexpr(axis), option)
+    results = tuple(map(_tensor, arrays, kinds))
+    return results[0] if isinstance(input, tl.tensor) else results
 
 
 def _reduce(input: Any, axis: Any, combine_fn: Any, keep_dims: bool = False, **_: Any) -> Any:
-    axis = tl.core._unwrap_if_constexpr(axis)
-    kinds, arrays = _along(axis, input)
-    while len(arrays[0]) > 1:
-        arrays = _combine(combine_fn, kinds, [x[::2] for x in arrays], [x[1::2] for x in arrays])
-    rank = len((input if isinstance(input, tl.tensor) else input[0]).shape)
-    kept = () if not keep_dims else tuple(range(rank)) if axis is None else axis
-    return _packed_like(input, kinds, [np.expand_dims(x[0], kept) for x in arrays])
+    return _combined(arithmetic.reduced, input, combine_fn, axis, keep_dims)
 
 
 def _scan(input: Any, axis: Any, combine_fn: Any, reverse: bool = False, **_: Any) -> Any:
-    order = slice(None, None, -1 if reverse else 1)
-    kinds, arrays = _along(axis, input)
-    arrays = [x[order].copy() for x in arrays]
-    for step in (2**power for power in range(len(arrays[0]).bit_length() - 1)):
-        earlier, later = [x[:-step] for x in arrays], [x[step:] for x in arrays]
-        for x, combined in zip(later, _combine(combine_fn, kinds, earlier, later), strict=True):
-            x[...] = combined
-    return _packed_like(input, kinds, [np.moveaxis(x[order], 0, axis).copy() for x in arrays])
+    return _combined(arithmetic.scanned, input, combine_fn, axis, reverse)
 
 
 # The language
@@ -606,7 +469,7 @@ def _truth(value: Any) -> bool:
     if not isinstance(value, tl.tensor):
         return bool(value)
     if value.handle.data.size > 1:
-        raise _BranchOnBlock("a block of several elements is neither true nor false")
+        raise arithmetic.BranchOnBlock("a block of several elements is neither true nor false")
     return bool(value.handle.data.item())
 
 

@@ -6,8 +6,9 @@ tensor once it is assigned. The rewritten code leaves these to functions in its 
 
 import ast
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import pairwise
+from types import FrameType
 from typing import Any
 
 AS_TENSOR, TRUTH, AND, OR, NOT = "__as_tensor__", "__truth__", "__and__", "__or__", "__not__"
@@ -33,6 +34,16 @@ def rewritten(fn: Callable[..., Any], namespace: dict[str, Any]) -> Any:
     function = defined[definition.name]
     function.__defaults__, function.__kwdefaults__ = fn.__defaults__, fn.__kwdefaults__
     return function
+
+
+def place(frames: Iterable[tuple[FrameType, int]], kernel: Any = None) -> tuple[str, int]:
+    """The innermost line of the user's kernels among frames that run from the outermost in."""
+    places = [
+        (frame.f_code.co_filename, line)
+        for frame, line in frames
+        if AS_TENSOR in frame.f_globals and not frame.f_globals["__name__"].startswith("triton.")
+    ]
+    return places[-1] if places else (kernel.__code__.co_filename, kernel.__code__.co_firstlineno)
 
 
 def _call(name: str, *arguments: ast.expr) -> ast.expr:
