@@ -10,6 +10,7 @@ from mathcheck.engine.budget import Budget
 from mathcheck.engine.kernel import BoundKernel
 from mathcheck.engine.minimise import Minimiser
 from mathcheck.engine.reproducer import with_reproducer
+from mathcheck.engine.results import Verdict
 from mathcheck.engine.target import Call, Settings, Target
 from mathcheck.frameworks.state import isolated
 from mathcheck.properties import trees
@@ -24,6 +25,20 @@ _MINIMISING_SECONDS = 6
 """Each crash costs a new process and a new import of the user's code."""
 
 _Load = Callable[[], Target]
+
+
+def death_on(case: Case, reason: str) -> Failure:
+    return (gradient_runs if case.cotangents else runs).failure(case, reason)
+
+
+def with_failure(verdict: Verdict, failure: Failure) -> Verdict:
+    """The verdict with one more failure, which was found outside its search, in first place."""
+    return replace(
+        verdict,
+        failures=(failure, *verdict.failures),
+        laws={**verdict.laws, failure.law: failure.group},
+        broken=tuple(dict.fromkeys([failure.law, *verdict.broken])),
+    )
 
 
 @dataclass
@@ -83,8 +98,8 @@ def _call(load: _Load, call: Call) -> None:
 
 @isolated()
 def _failure(load: _Load, case: Case, reason: str, settings: Settings) -> Failure:
-    target, law = load(), gradient_runs if case.cotangents else runs
-    return with_reproducer(law.failure(_with_constants(case, target), reason), target, settings)
+    target = load()
+    return with_reproducer(death_on(_with_constants(case, target), reason), target, settings)
 
 
 def _with_constants(case: Case, target: Target) -> Case:

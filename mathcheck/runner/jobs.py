@@ -12,7 +12,7 @@ from mathcheck.engine.verdict import reach_verdict
 from mathcheck.errors import CannotCheck, describe
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.laws.universal import gradient_runs, runs
-from mathcheck.runner.deaths import Inquest
+from mathcheck.runner.deaths import Inquest, with_failure
 from mathcheck.runner.workers import Death, Worker, watched
 
 
@@ -94,13 +94,7 @@ def _after_death(worker: Worker, job: Job, death: Death) -> Verdict:
     rest = Verdict(job.function, job.op, job.dtype)
     if failure.case.layouts and not job.contiguous:
         rest = supervise(worker, replace(job, contiguous=True))
-    return replace(
-        rest,
-        framework=framework,
-        failures=(failure, *rest.failures),
-        laws={**rest.laws, failure.law: failure.group},
-        broken=tuple(dict.fromkeys([failure.law, *rest.broken])),
-    )
+    return with_failure(replace(rest, framework=framework), failure)
 
 
 def _what_is_unusual(case: Case) -> tuple[str, str]:

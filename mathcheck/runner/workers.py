@@ -65,6 +65,8 @@ class _Journal:
     deadline: Any
     timeout: float
     start: Path
+    companion: Any
+    """The id of a process that works for the worker, or 0."""
 
     @property
     def call(self) -> Path:
@@ -99,6 +101,11 @@ def watched(call: object = None) -> Iterator[None]:
         _journal.deadline.value = 0
 
 
+def report_companion(pid: int) -> None:
+    """In a worker: this process may take no more memory than the worker."""
+    _journal.companion.value = pid
+
+
 def starting_folder() -> Path:
     """In a worker: where the command was run, wherever the user's code has gone since."""
     return _journal.start
@@ -117,14 +124,15 @@ def _start(journal: _Journal) -> int:
     with journal.output.open("ab") as output:
         os.dup2(output.fileno(), 1)
         os.dup2(output.fileno(), 2)
-    threading.Thread(target=_follow_supervisor, daemon=True).start()
+    threading.Thread(target=follow_parent, daemon=True).start()
     return os.getpid()
 
 
-def _follow_supervisor() -> None:
-    supervisor = multiprocessing.parent_process()
-    assert supervisor
-    supervisor.join()
+def follow_parent() -> None:
+    """Wait for the process that started this one to end, and then end too."""
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
     os._exit(1)
 
 
@@ -134,6 +142,18 @@ def warm_up(modules: Iterable[str] = ()) -> None:
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     _PRELOADED.extend(modules)
     _context()
+
+
+@contextmanager
+def importing_quickly() -> Iterator[None]:
+    """Imports make little garbage, and looking for it takes a sixth of their time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()  # With the next line, this makes all objects old ones, at no cost.
+        gc.unfreeze()
+        gc.enable()
 
 
 @functools.cache
@@ -158,7 +178,8 @@ class Worker:
     def __init__(
         self, folder: Path, timeout: float, memory: float, stopping: threading.Event
     ) -> None:
-        self._journal = _Journal(folder, _context().RawValue("d", 0), timeout, Path.cwd())
+        deadline, companion = _context().RawValue("d", 0), _context().RawValue("q", 0)
+        self._journal = _Journal(folder, deadline, timeout, Path.cwd(), companion)
         self._memory, self._stopping = memory, stopping
         self._pool: futures.ProcessPoolExecutor | None = None
 
@@ -200,6 +221,7 @@ class Worker:
         self._pool = None
 
     def _launch(self) -> futures.ProcessPoolExecutor:
+        self._journal.companion.value = 0
         pool = futures.ProcessPoolExecutor(1, _context(), _start, (self._journal,))
         try:
             pid = pool.submit(os.getpid).result()
@@ -218,7 +240,9 @@ class Worker:
         if 0 < self._journal.deadline.value < time.monotonic():
             return f"it hung: a call took more than {self._journal.timeout:g} s"
         with suppress(psutil.NoSuchProcess):
-            if self._usage.memory_info().rss > self._memory:
+            pid = self._journal.companion.value
+            family = [self._usage, psutil.Process(pid)] if pid else [self._usage]
+            if any(each.memory_info().rss > self._memory for each in family):
                 return f"it ran out of memory: it took more than {self._memory / 1e9:.2g} GB"
         return self._flood()
 
