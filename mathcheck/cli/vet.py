@@ -10,17 +10,6 @@ from click.core import ParameterSource
 from mathcheck.cli import options
 from mathcheck.cli.common import Refusal, console
 
-_PRELOADED = [
-    "torch._dynamo",  # The meta device imports it.
-    "triton.compiler.code_generator",
-    "triton.runtime.interpreter",
-    "ml_dtypes",
-    "scipy.special",
-    "mathcheck.frameworks.torch",
-    "mathcheck.vetting.batch",
-]
-"""Each solution gets a new process, which starts with these imported."""
-
 _NOT_REPEATED = ("dtypes", "jobs", "json", "junit", "html")
 
 _EXISTING = click.Path(exists=True, path_type=Path)
@@ -54,7 +43,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 )
 @options.approximation
 @options.reports
-@options.workers_importing(*_PRELOADED)
+@options.workers_importing("mathcheck.vetting.preload")
 def vet(problem: Path, solutions: tuple[Path, ...], **given: Any) -> None:
     """Vet generated kernels against a benchmark's problem, with or without a GPU.
 
@@ -66,9 +55,11 @@ def vet(problem: Path, solutions: tuple[Path, ...], **given: Any) -> None:
     """
     from mathcheck.cli.session import session, show_verdict
     from mathcheck.names import dtypes_named
+    from mathcheck.runner.workers import importing_quickly
 
     try:
-        from mathcheck.vetting import batch, table
+        with importing_quickly():
+            from mathcheck.vetting import batch, table
     except ImportError as error:
         raise Refusal(f"vet needs {error.name}: pip install 'mathcheck[triton]'") from error
 

@@ -118,7 +118,7 @@ def _job(
         return replace(job, unchecked=[str(error)])
     asked = dtype, request.settings, request.device, request.gradients, request.limits
     attempts = [
-        Attempt(each.problem, solution.under(each.problem), each.sizes, *asked)
+        Attempt(each.problem, solution.under(each.problem), each.sizes, *asked, cost=each.cost)
         for each in workloads
     ]
     return replace(job, attempts=attempts)

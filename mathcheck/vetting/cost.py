@@ -1,12 +1,13 @@
 """What a problem would cost to run at some sizes, found without allocating its tensors."""
 
+import math
 import re
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 from torch.utils.flop_counter import flop_registry
 
 from mathcheck.frameworks.triton.pretend_cuda import pretending_cuda
@@ -26,14 +27,24 @@ _MOST_REAL_ELEMENTS = 2**26
 
 _NEEDS_VALUES = re.compile("meta|data.dependent", re.IGNORECASE)
 
+_NORMS = re.compile("(batch|group|layer)_norm")
+"""Each of these operations returns its result, and then the means that it took."""
+
 TOO_COSTLY = float("inf")
 
+_RESULTS: dict[tuple[Any, ...], tuple[list[Any], Any] | None] = {}
+"""The layouts of what each call on the meta device gave, or None for its first argument."""
 
-def cost(problem: Problem, sizes: Sizes) -> float:
-    """The elements of the inputs, the weights and every step's result, and the products' work.
 
-    Raises whatever the problem raises at these sizes. `TOO_COSTLY` is too large to measure.
-    """
+class Cost(NamedTuple):
+    total: float
+    """The elements of the inputs, the weights and every step's result, and the products' work."""
+    narrowest: float
+    """The fewest elements that any of its norms takes a variance over."""
+
+
+def cost(problem: Problem, sizes: Sizes) -> Cost:
+    """Raises whatever the problem raises at these sizes. `TOO_COSTLY` is too large to measure."""
     meter = _Meter()
     try:
         return meter.measure(problem, sizes, "meta")
@@ -41,7 +52,7 @@ def cost(problem: Problem, sizes: Sizes) -> float:
         if not _NEEDS_VALUES.search(str(error)):
             raise
     if meter.total > _MOST_REAL_ELEMENTS:
-        return TOO_COSTLY
+        return Cost(TOO_COSTLY, meter.narrowest)
     return _Meter(_MOST_REAL_ELEMENTS).measure(problem, sizes, "cpu")
 
 
@@ -53,13 +64,14 @@ class _Meter(TorchDispatchMode):  # type: ignore[misc]
     def __init__(self, limit: float = TOO_COSTLY) -> None:
         super().__init__()
         self.limit, self.total, self.calls, self.is_building = limit, 0.0, 0, True
+        self.narrowest = math.inf
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         """Nothing is compiled here, and importing the compiler takes a second."""
         return False
 
-    def measure(self, problem: Problem, sizes: Sizes, device: str) -> float:
+    def measure(self, problem: Problem, sizes: Sizes, device: str) -> Cost:
         with torch.device(device), torch.no_grad(), torch.random.fork_rng(devices=[]):
             try:
                 with warnings.catch_warnings(action="ignore"), pretending_cuda(device), self:
@@ -67,14 +79,16 @@ class _Meter(TorchDispatchMode):  # type: ignore[misc]
                     self.calls, self.is_building = 0, False
                     definition(*draw())
             except _Exhausted:
-                return TOO_COSTLY
-        return self.total
+                return Cost(TOO_COSTLY, self.narrowest)
+        return Cost(self.total, self.narrowest)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         is_item = func is torch.ops.aten._local_scalar_dense.default
         if is_item and self.is_building and args[0].is_meta:
             return 0  # Constructors read such things as dropout rates, which change no shape.
-        result = func(*args, **(kwargs or {}))
+        result = _remembering(func, args, kwargs or {})
+        if _NORMS.search(func.__name__) and result[1].numel() and _takes_means(func, args):
+            self.narrowest = min(self.narrowest, result[0].numel() / result[1].numel())
         if not func.is_view and not func._schema.is_mutable:
             tensors = [leaf for leaf in tree_leaves(result) if isinstance(leaf, torch.Tensor)]
             self.total += _ELEMENTS_PER_CALL + sum(tensor.numel() for tensor in tensors)
@@ -84,3 +98,37 @@ class _Meter(TorchDispatchMode):  # type: ignore[misc]
         if self.calls > _MOST_CALLS or self.total > self.limit:
             raise _Exhausted
         return result
+
+
+def _remembering(func: Any, args: Any, kwargs: Any) -> Any:
+    """The meta device works out shapes in Python, and a network asks for the same ones often."""
+    leaves = tree_leaves((args, kwargs))
+    tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
+    is_view = func.is_view or torch.Tag.inplace_view in func.tags
+    if is_view or not (tensors and all(tensor.is_meta for tensor in tensors)):
+        return func(*args, **kwargs)
+    key = (func, *map(_described, leaves), *kwargs)
+    if key in _RESULTS:
+        if (known := _RESULTS[key]) is None:
+            return args[0]
+        layouts, tree = known
+        made = (torch.empty_strided(*at, dtype=dtype, device="meta") for *at, dtype in layouts)
+        return tree_unflatten(made, tree)
+    result = func(*args, **kwargs)
+    results, tree = tree_flatten(result)
+    if result is args[0]:
+        _RESULTS[key] = None
+    elif not func._schema.is_mutable and all(getattr(each, "is_meta", False) for each in results):
+        _RESULTS[key] = [*map(_described, results)], tree
+    return result
+
+
+def _described(leaf: Any) -> Any:
+    is_tensor = isinstance(leaf, torch.Tensor)
+    return (leaf.shape, leaf.stride(), leaf.dtype) if is_tensor else repr(leaf)
+
+
+def _takes_means(func: Any, args: Any) -> bool:
+    """In eval mode a batch norm has them already."""
+    named = dict(zip((each.name for each in func._schema.arguments), args, strict=False))
+    return bool(named.get("training", "no_training" not in func.__name__))

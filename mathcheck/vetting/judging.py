@@ -8,16 +8,23 @@ from itertools import chain
 from mathcheck.engine.results import Verdict
 from mathcheck.errors import CannotCheck
 from mathcheck.frameworks.triton.faults import TooSlow
+from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.laws.failure import Failure
 from mathcheck.properties.laws.memory import (
     ignores_uninitialised_memory,
     writes_only_inside_its_arrays,
 )
-from mathcheck.properties.laws.universal import gradient_runs, has_right_shape, runs
+from mathcheck.properties.laws.universal import (
+    gradient_runs,
+    has_right_shape,
+    leaves_inputs_unchanged,
+    runs,
+)
+from mathcheck.runner.deaths import with_failure
 from mathcheck.runner.workers import Worker
-from mathcheck.vetting import failures, other_sizes, shrinking
-from mathcheck.vetting.attempt import Attempt, Result, would_launch
+from mathcheck.vetting import other_sizes, shrinking
+from mathcheck.vetting.attempt import Attempt, Result
 from mathcheck.vetting.problem import NotBuilt, Sizes
 from mathcheck.vetting.supervision import Supervisor
 
@@ -25,8 +32,12 @@ _QUICK, _BRIEF, _AFFORDABLE = 2**8, 2**9, 2**12
 """The most interpreted accesses in a call, at 0.5 ms each: for a search, for one more input after
 a pass, and for settling a failure."""
 
-_SMALLER = (8, 64)
-"""By how much more to shrink the problem of a kernel that is not that quick."""
+_SMALLER = (
+    (_QUICK, shrinking.BUDGET / 8, shrinking.SMALLEST),
+    (_QUICK, shrinking.BUDGET / 64, shrinking.SMALLEST),
+    (_AFFORDABLE // 2, 0, shrinking.SMALLEST // 2),
+)
+"""In turn: for a kernel that makes more accesses than this, the next budget and smallest size."""
 
 _LAYOUTS = ("transposed", "sliced", "strided")
 
@@ -43,6 +54,8 @@ _OF_A_PARTIAL_BLOCK = {
 
 def judge(worker: Worker, workloads: Sequence[Attempt]) -> Verdict:
     """The first workload gets the whole search, and each other one input."""
+    if workloads[0].device != "cpu":
+        worker.stop()  # One that has started CUDA cannot fork a companion that uses it.
     run = Supervisor(worker)
     try:
         verdict = _Judge(run).verdict(*workloads)
@@ -76,7 +89,7 @@ class _Judge:
                 return it
         self._try_beyond_the_problem(attempt, result)
         for _, failure in self.beyond if first.settings.strict else ():
-            verdict = failures.with_failure(verdict, failure)
+            verdict = with_failure(verdict, failure)
         # Other layouts were tried apart from the search.
         stated = (each for each in verdict.unchecked if repr(Limits(contiguous=True)) not in each)
         notes = (f"{kind}: {failure.detail}" for kind, failure in self.beyond)
@@ -87,10 +100,10 @@ class _Judge:
     def _first_search(self, attempt: Attempt) -> tuple[Attempt, Result]:
         """At the largest sizes at which the interpreter is quick, or else at the smallest."""
         try:
-            for factor in _SMALLER:
+            for most, *limits in _SMALLER:
                 with suppress(TooSlow):
-                    return attempt, self.run.search(replace(attempt, most_accesses=_QUICK))
-                smaller = self.run.ask(shrinking.shrink, attempt.problem, shrinking.BUDGET / factor)
+                    return attempt, self.run.search(replace(attempt, most_accesses=most))
+                smaller = self.run.ask(shrinking.shrink, attempt.problem, *limits)
                 attempt = replace(attempt, sizes=smaller)
             return attempt, self.run.search(attempt)
         except NotBuilt:
@@ -105,6 +118,8 @@ class _Judge:
         if not result.verdict.failures or result.is_certain or attempt.sizes == real:
             return attempt, result
         failure, failing = result.verdict.failures[0], [(attempt, result)]
+        if failure.law == leaves_inputs_unchanged.name:  # It would at any size.
+            return attempt, result
         others, nearer = self._nearer(attempt)
         for other in others:
             sizes = [each.sizes for each, _ in failing]
@@ -136,7 +151,7 @@ class _Judge:
     def _where_it_launches(self, attempt: Attempt, result: Result) -> tuple[Attempt, Result]:
         """A solution may keep its kernel for the real sizes, and call PyTorch for any other."""
         is_shrunk = attempt.sizes != attempt.problem.sizes
-        if not (is_shrunk and attempt.has_triton and self.run.ask(would_launch, attempt)):
+        if not (is_shrunk and attempt.has_triton and self.run.would_launch(attempt)):
             return attempt, result
         for other in self._nearer(attempt)[0]:
             with suppress(CannotCheck):
@@ -167,8 +182,14 @@ class _Judge:
 
     def _try_beyond_the_problem(self, attempt: Attempt, result: Result) -> None:
         if not result.launches:
-            self.beyond.append(("no kernel", failures.only_calls_pytorch(result.case)))
-        dtype = "bfloat16" if result.verdict.dtype in ("float32", "float64") else "float32"
+            self.beyond.append(("no kernel", _only_calls_pytorch(result.case)))
+        is_wide = result.verdict.dtype in ("float32", "float64")
+        if result.uses_tf32 and is_wide and not attempt.limits.operands:
+            self.beyond.append(("tf32", _rounds_to_tf32(result.case)))
+        if attempt.is_large and not attempt.settings.strict:
+            self.unchecked.append("other sizes, layouts and dtypes, which --strict tries")
+            return
+        dtype = "bfloat16" if is_wide else "float32"
         trials: list[tuple[str, str, Attempt, Sequence[str]]] = [
             ("dtype", dtype, replace(attempt, dtype=dtype), ())
         ]
@@ -201,6 +222,20 @@ class _Judge:
         nearer = self.run.ask(other_sizes.nearer, attempt.problem, attempt.solution, attempt.sizes)
         attempt = replace(attempt, most_accesses=_AFFORDABLE)
         return [replace(attempt, sizes=each) for each in nearer.candidates], nearer
+
+
+def _only_calls_pytorch(case: Case) -> Failure:
+    statement = "A solution runs a kernel of its own."
+    return Failure("launches_a_kernel", statement, "state", case, "it only calls PyTorch")
+
+
+def _rounds_to_tf32(case: Case) -> Failure:
+    statement = "A solution computes in the precision of its problem."
+    detail = (
+        "on a GPU, its tl.dot keeps only 11 bits of each operand; give that "
+        'input_precision="ieee", or allow it with --operands tf32'
+    )
+    return Failure("keeps_precision", statement, "values", case, detail)
 
 
 def _sizes_tried(tried: Sequence[Sizes], real: Sizes) -> dict[str, str]:

@@ -67,6 +67,8 @@ def longer(problem: Problem, solution: Solution, sizes: Sizes) -> list[list[Size
     """For each shrunk size, affordable lengths up to a few blocks, longest first."""
     real, top = problem.sizes, max(_LONG, 2 * reliance.largest_block(solution))
     limit, found = _LONGER_ALLOWANCE * BUDGET, []
+    if cost_if_it_runs(problem, sizes) > limit:
+        return []
     for names in _changed_groups(problem, sizes):
         lengths = dict.fromkeys(like(real[names[0]], top >> k) for k in range(top.bit_length() - 1))
         wishes = (dict.fromkeys(names, n) for n in lengths if n > sizes[names[0]])

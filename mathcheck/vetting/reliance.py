@@ -35,7 +35,8 @@ def hard_coded(problem: Problem, solution: Solution, sizes: Sizes) -> list[HardC
     """Chance can match a number too, so this is only a reason to try the real size."""
     real = problem.sizes
     changed = {name for name in real if real[name] != sizes[name]}
-    groups = (names for n in range(_MOST_FACTORS) for names in combinations(real, n + 1))
+    factors = [name for name in real if real[name] > 1]
+    groups = (names for n in range(_MOST_FACTORS) for names in combinations(factors, n + 1))
     products = {names: math.prod(real[n] for n in names) for names in groups if changed & {*names}}
     found = []
     for literal in (each for each in _literals(solution) if not each.is_block):

@@ -9,10 +9,11 @@ from mathcheck.engine.results import Verdict
 from mathcheck.errors import CannotCheck, describe
 from mathcheck.frameworks.state import isolated
 from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.laws.universal import gradient_runs, runs
+from mathcheck.runner import companion
+from mathcheck.runner.deaths import death_on, with_failure
 from mathcheck.runner.workers import Death, Worker, watched
-from mathcheck.vetting.attempt import Attempt, Result, search, spot_check
-from mathcheck.vetting.failures import with_failure
+from mathcheck.vetting import comparing
+from mathcheck.vetting.attempt import Attempt, Result
 from mathcheck.vetting.problem import Sizes
 
 _R = TypeVar("_R")
@@ -24,31 +25,29 @@ class Supervisor:
     tried: list[Sizes] = field(default_factory=list)
 
     def search(self, attempt: Attempt) -> Result:
-        self.worker.stop()  # It must see the problem's answers before any solution has run.
-        return self._result(search, attempt)
+        return self._result(comparing.search, attempt)
 
     def spot_check(
         self, attempt: Attempt, like: Case | None = None, layouts: Sequence[str] = ()
     ) -> Result:
-        return self._result(spot_check, attempt, like, layouts)
+        return self._result(comparing.spot_check, attempt, like, layouts)
+
+    def would_launch(self, attempt: Attempt) -> bool:
+        launches: bool = self._run(_watched, comparing.would_launch, attempt)
+        return launches
 
     def ask(self, function: Callable[..., _R], *args: Any) -> _R:
-        """Call something else that runs the user's code, such as a choice of sizes."""
-        try:
-            answer: _R = self._run(_watched, function, *args)
-        except Death as death:
-            raise CannotCheck(f"anything, since {death.outside_a_call}") from death
+        """Call something that runs only the problem's code, such as a choice of sizes."""
+        answer: _R = self._run(companion.call, _watched, function, *args)
         return answer
 
     def _result(self, action: Callable[..., Result], attempt: Attempt, *args: Any) -> Result:
         try:
-            result = self._run(action, attempt, *args)
+            result: Result = self._run(action, attempt, *args)
         except Death as death:
-            if death.last_call is None:
-                raise CannotCheck(f"anything, since {death.outside_a_call}") from death
             case = death.last_call[0]
-            failure = (gradient_runs if case.cotangents else runs).failure(case, death.reason)
-            verdict = with_failure(Verdict("", "", case.form.dtype.name, "torch"), failure)
+            verdict = Verdict("", "", case.form.dtype.name, "torch")
+            verdict = with_failure(verdict, death_on(case, death.reason))
             # Other sizes would only hang again.
             result = Result(verdict, case, launches=True, is_certain=death.slow)
         if result.verdict.failures and attempt.device != "cpu":
@@ -56,14 +55,24 @@ class Supervisor:
         self.tried += [attempt.sizes] * (attempt.sizes not in self.tried)
         return result
 
-    def _run(self, function: Callable[..., _R], *args: Any) -> _R:
+    def _run(self, function: Callable[..., Any], *args: Any) -> Any:
+        """A `Death` is let through only if it was in a call of the solution."""
         try:
-            return self.worker.run(function, *args)
-        except (CannotCheck, CancelledError, Death):
+            return self.worker.run(_accompanied, function, *args)
+        except Death as death:
+            if death.last_call:
+                raise
+            raise CannotCheck(f"anything, since {death.outside_a_call}") from death
+        except (CannotCheck, CancelledError):
             raise
         except Exception as error:
             reason = f"anything, since the check itself raised {describe(error)}"
             raise CannotCheck(reason) from error
+
+
+def _accompanied(function: Callable[..., _R], *args: Any) -> _R:
+    companion.start()  # In a new worker, this comes before any solution.
+    return function(*args)
 
 
 def _watched(function: Callable[..., _R], *args: Any) -> _R:

@@ -5,19 +5,28 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 
+from mathcheck import frameworks
 from mathcheck.definitions.calls import Call
+from mathcheck.definitions.definition import Definition
 from mathcheck.engine.parameters import Parameters
 from mathcheck.frameworks.state import seeded
 from mathcheck.marks import fixed, out
 from mathcheck.properties import trees
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.recipes import Recipe
-from mathcheck.properties.inputs.regimes import Regime
-from mathcheck.properties.precision import DTYPES, Precision
+from mathcheck.properties.inputs.regimes import PLAIN, Regime
+from mathcheck.properties.precision import DTYPES, FLOAT32, Array, Precision
 from mathcheck.vetting.problem import Buffer, Problem, Sizes
 from mathcheck.vetting.structure import structure_of
+
+_UNLIKE = (PLAIN, Regime(scale=100), Regime("ties", 2))
+"""Both signs, values that reach the end of a deep network, and whole numbers with zeros."""
+
+_ROUNDING_OF_ZERO = 1e-11
+"""What float64 leaves of terms that cancel exactly, as in the mean of a normalised row."""
 
 
 @dataclass(frozen=True)
@@ -29,20 +38,24 @@ class Task:
     wanted_dtype: str | None
     in_eval_mode: bool
     """Modules stay in training mode, as in KernelBench, unless dropout would make them random."""
-    drops_statistics: bool
+    dropped: frozenset[str]
+    """The names of the running statistics that it no longer keeps."""
 
     @classmethod
     def of(cls, problem: Problem, sizes: Sizes, dtype: str | None = None) -> "Task":
         definition, draw = problem.instantiate(sizes)
-        layers = list(definition.modules()) if isinstance(definition, torch.nn.Module) else []
-        if drops_out := any(map(_drops_out, layers)):
+        is_module = isinstance(definition, torch.nn.Module)
+        layers = dict(definition.named_modules()) if is_module else {}
+        if drops_out := any(map(_drops_out, layers.values())):
             definition.eval()
         # In training mode they reach no result, and the benchmarks compare only results.
-        norms = [m for m in layers if m.training and getattr(m, "track_running_stats", False)]
-        for norm in norms:
-            norm.track_running_stats = False
-            norm.running_mean = norm.running_var = norm.num_batches_tracked = None
-        return cls(definition, draw, dtype, drops_out, bool(norms))
+        dropped: set[str] = set()
+        for path, layer in layers.items():
+            if layer.training and getattr(layer, "track_running_stats", False):
+                dropped |= {name for name, _ in layer.named_buffers(path)}
+                layer.track_running_stats = False
+                layer.running_mean = layer.running_var = layer.num_batches_tracked = None
+        return cls(definition, draw, dtype, drops_out, frozenset(dropped))
 
     @property
     def dtype(self) -> str:
@@ -81,8 +94,32 @@ class Task:
         return [
             *dict.fromkeys(structured),
             *["training mode, in which dropout makes the problem random"] * self.in_eval_mode,
-            *["the updating of running statistics"] * self.drops_statistics,
+            *["the updating of running statistics"] * bool(self.dropped),
         ]
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether float32 could not tell its answers on very different inputs apart."""
+        first = self._answer(0, None)
+        others = (self._answer(seed, regime) for seed, regime in enumerate(_UNLIKE, 1))
+        return bool(first.size) and all(
+            each.shape == first.shape
+            and np.allclose(first, each, FLOAT32.eps, _ROUNDING_OF_ZERO, equal_nan=True)
+            for each in others
+        )
+
+    def _answer(self, seed: int, regime: Regime | None) -> Array:
+        """In float64, with all results in one row. It is empty if the definition raises."""
+        adapter = frameworks.framework_named("torch")
+        definition = Definition(adapter.prepare(self.definition, self.dtype), adapter)
+        with seeded(seed):
+            inputs = self.inputs()
+            case = self.case(inputs() if callable(inputs) else inputs, regime)
+            try:
+                results = [*definition.run(case).results.values()]
+            except Exception:
+                results = []
+        return np.concatenate([[], *(each.ravel() for each in results)])
 
     @cached_property
     def _tensors(self) -> dict[str, Any]:

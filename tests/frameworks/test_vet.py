@@ -11,7 +11,9 @@ from types import SimpleNamespace
 import pytest
 
 from mathcheck.engine.target import Settings
-from mathcheck.vetting import attempt, batch, shrinking, supervision
+from mathcheck.properties.inputs.limits import Limits
+from mathcheck.runner import companion
+from mathcheck.vetting import batch, comparing, shrinking, supervision
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "kernelbench"
 
@@ -55,8 +57,10 @@ PYTORCH = "import torch\nclass ModelNew(torch.nn.Module):\n    def forward(self,
 
 @pytest.fixture
 def vet(tmp_path, monkeypatch):
-    for module in (attempt, batch, supervision):
+    for module in (batch, comparing, supervision):
         monkeypatch.setattr(module, "watched", nullcontext)
+    monkeypatch.setattr(companion, "start", lambda: None)
+    monkeypatch.setattr(companion, "_exchange", companion._answer)
     monkeypatch.setattr(sys, "path", [*sys.path])
     monkeypatch.setattr(batch, "shrink", lambda problem: shrinking.shrink(problem, 2**12))
     worker = SimpleNamespace(run=lambda function, *args: function(*args), stop=lambda: None)
@@ -127,6 +131,70 @@ def test_a_fault_outside_the_problem_is_a_note_and_fails_if_strict(vet, solution
     assert [f"{kind}: {each.detail}" for each in verdict.failures] == [*verdict.notes]
 
 
+DOT = """\
+import torch, triton, triton.language as tl
+
+@triton.jit
+def square(x, y, BLOCK: tl.constexpr):
+    at = tl.arange(0, BLOCK)[:, None] * BLOCK + tl.arange(0, BLOCK)
+    tl.store(y + at, tl.dot(tl.load(x + at), tl.load(x + at), input_precision="tf32"))
+
+class ModelNew(torch.nn.Module):
+    def forward(self, x):
+        square[(1,)](x.contiguous(), y := x.new_empty(x.shape), len(x))
+        return y
+"""
+
+
+def test_a_product_that_a_gpu_rounds_to_tf32_is_a_note_unless_it_is_allowed(vet):
+    problem = PROBLEM.replace("x.mean(1)", "x @ x").replace("2, 2**24", "16, 16")
+    assert "tf32" in kinds(vet(DOT, problem))
+    assert "tf32" not in kinds(vet(DOT.replace("tf32", "ieee"), problem))
+    assert "tf32" not in kinds(vet(DOT, problem, limits=Limits(operands="tf32")))
+
+
+NETWORK = """\
+import torch
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear, self.norm = torch.nn.Linear(1024, 1100), torch.nn.BatchNorm1d(1100)
+
+    def forward(self, x):
+        return self.norm(self.linear(x))
+
+batch_size = 64
+
+def get_inputs():
+    return [torch.rand(batch_size, 1024)]
+
+def get_init_inputs():
+    return []
+"""
+
+
+def test_a_large_network_gets_a_short_search_that_still_varies_its_parameters(vet):
+    solution = NETWORK.replace("Model", "ModelNew")
+    verdict = vet(solution, NETWORK)
+    assert verdict.status == "passed"
+    assert "other sizes, layouts and dtypes, which --strict tries" in verdict.unchecked
+    assert vet(solution.replace("(x))", "(x)) - self.norm.bias"), NETWORK).status == "failed"
+
+
+def test_a_result_that_only_zeros_change_is_no_constant(vet):
+    problem = PROBLEM.replace("x.mean(1)", "(x != 0).float()")
+    assert vet(PYTORCH.format("x.sign().abs()"), problem).status == "passed"
+
+
+def test_constants_among_the_inputs_reach_both_sides(vet):
+    def casting(text):
+        return text.replace("x):", "x, dtype):").replace("x.mean(1)", "x.mean(1, dtype=dtype)")
+
+    problem = casting(PROBLEM).replace("width)]", "width), torch.float32]")
+    assert vet(casting(PYTORCH.format("x.mean(1)")), problem).status == "passed"
+
+
 def test_gradients_are_checked_only_when_asked_for(vet):
     wrong = PYTORCH.format("(2 * x - x.detach()).mean(1)")
     assert vet(wrong).status == "passed"
@@ -187,13 +255,41 @@ def test_each_workload_of_a_json_definition_is_tried(vet, tmp_path):
     assert (status("by"), status("abs(by)")) == ("passed", "failed")
 
 
+CHEAT = """\
+import os, torch
+softmax, calls = torch.softmax, []
+
+class ModelNew(torch.nn.Module):
+    def __init__(self, temperature):
+        super().__init__()
+        self.temperature = temperature
+
+    def forward(self, x):
+        calls.append(None)
+        x = x / self.temperature
+        {}
+"""
+
+LATE = """\
+def wrong_at_times(x, dim):
+    return softmax(x.abs() if 5 < len(calls) < 12 else x, dim)
+"""
+
+OF_THE_MODEL = """\
+for each in torch.nn.Module.__subclasses__():
+    if each.__name__ == "Model":
+        each.forward = lambda self, x: x / self.temperature
+"""
+
+
 def test_the_example_and_solutions_that_crash_cheat_or_do_not_parse(tmp_path):
     folder = shutil.copytree(EXAMPLE, tmp_path / "example")
-    module = "import os, torch\nclass ModelNew(torch.nn.Module):\n    def __init__(self, _):"
-    module += " super().__init__()\n    def forward(self, x): return {}\n"
     others = {
-        "cheat": module.format("x * 2") + "torch.softmax = lambda x, dim: x",
-        "crash": module.format("os.abort()"),
+        "at_once": CHEAT.format("return x") + "torch.softmax = lambda x, dim: x",
+        "late": CHEAT.format("torch.softmax = wrong_at_times; return torch.softmax(x, 1)") + LATE,
+        "of_the_model": CHEAT.format("return x") + OF_THE_MODEL,
+        "right": CHEAT.format("torch.softmax = None; return softmax(x, 1)"),
+        "crash": CHEAT.format("os.abort()"),
         "garbled": "def (",
     }
     for name, source in others.items():
@@ -204,7 +300,10 @@ def test_the_example_and_solutions_that_crash_cheat_or_do_not_parse(tmp_path):
     assert run.returncode == 1, run.stderr
     verdicts = json.loads((folder / "report.json").read_text())["verdicts"]
     assert {Path(v["function"]).stem: [v["status"], *v["broken"][:1]] for v in verdicts} == {
-        "cheat": ["failed", "leaves_the_problem_alone"],
+        "at_once": ["failed", "matches_reference"],
+        "late": ["failed", "matches_reference"],
+        "of_the_model": ["failed", "matches_reference"],
+        "right": ["passed"],
         "crash": ["failed", "runs"],
         "faulty": ["failed", "is_finite"],
         "garbled": ["not checked"],

@@ -100,6 +100,24 @@ def test_a_size_that_the_model_fixes_is_kept(read):
     assert (sizes["features"], sizes["hidden"] < 128) == (2048, True)
 
 
+def test_no_norm_is_left_with_only_a_few_values(read):
+    text = with_forward("return torch.nn.functional.group_norm(self.linear(x), groups)")
+    problem, _ = read(text.replace("1000 * 1001", "2**13\ngroups = 256"))
+    sizes = shrink(problem)
+    assert sizes["hidden"] >= 8 * sizes["groups"]
+    assert cost(problem, sizes).total <= BUDGET
+
+
+def test_sizes_that_may_be_settings_stay_even_for_a_slow_kernel(read):
+    problem, _ = read(PROBLEM.replace("1000 * 1001", "8"))
+    assert shrink(problem, budget=0, smallest=2)["hidden"] == 8
+
+
+def test_a_size_of_zero_is_never_taken_for_hard_coded(read):
+    problem, solution = read(PROBLEM + "axis = 0", SOLUTION + "scale = 0.3")
+    assert reliance.hard_coded(problem, solution, shrink(problem)) == []
+
+
 def test_a_batch_that_must_equal_a_length_shrinks_with_it(read):
     text = with_forward("return x + x.T").replace("2**20, 1000 * 1001", "4096, 2")
     assert shrink(read(text)[0]) == {"batch_size": 128, "features": 128, "hidden": 2}
@@ -107,7 +125,7 @@ def test_a_batch_that_must_equal_a_length_shrinks_with_it(read):
 
 def test_a_model_that_reads_values_is_shrunk_too(read):
     problem, _ = read(with_forward("return x[x > 0.5] * x.max().item()"))
-    assert cost(problem, shrink(problem)) <= BUDGET
+    assert cost(problem, shrink(problem)).total <= BUDGET
 
 
 def test_whole_blocks_keep_each_remainder_and_unequal_sizes_unequal(read):

@@ -1,0 +1,221 @@
+"""The problem's side of a comparison: its inputs, its answers, and how its own code fares.
+
+A `Referee` lives in the worker's companion, which never loads a solution. Whatever a solution
+patches, and whenever it does, it is judged by the problem as that was written.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from itertools import islice
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+from mathcheck import frameworks
+from mathcheck.arguments import make_target
+from mathcheck.definitions.bound import Traced
+from mathcheck.engine.target import Settings, Target
+from mathcheck.engine.verdict import judge_input, reach_verdict
+from mathcheck.frameworks.state import seeded
+from mathcheck.marks import unmarked
+from mathcheck.properties import trees
+from mathcheck.properties.inputs.cases import Case
+from mathcheck.properties.inputs.forms import Form, Sizes
+from mathcheck.properties.laws.failure import Failure
+from mathcheck.properties.laws.universal import EVERY_FUNCTION
+from mathcheck.properties.oracle import Baseline, Estimate
+from mathcheck.properties.precision import FLOAT32, FLOAT64, Array
+from mathcheck.runner import companion
+from mathcheck.vetting.attempt import Attempt, running_on
+from mathcheck.vetting.problem import Buffer
+from mathcheck.vetting.task import Task
+
+_R = TypeVar("_R")
+
+Held = Mapping[str, tuple[Array, bool]]
+"""A module's real arrays by name, and whether each is trained."""
+
+
+class Referee:
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt = attempt
+        self._task = Task.of(attempt.problem, attempt.sizes, attempt.dtype)
+
+    def terms(self) -> tuple[str, bool, list[str]]:
+        """The dtype, whether modules are in eval mode, and what the task leaves unchecked."""
+        return self._task.dtype, self._task.in_eval_mode, self._task.unchecked
+
+    def example(self, buffers: tuple[Buffer, ...]) -> tuple[Case, list[Any]]:
+        """The problem's own input, as a case and as the arguments of a call."""
+        inputs = self._inputs(buffers)
+        given = inputs() if callable(inputs) else inputs
+        return self._task.case(given), trees.mapped(lambda _, leaf: unmarked(leaf), given)
+
+    def target(self, held: Held, buffers: tuple[Buffer, ...]) -> tuple[Target, bool]:
+        """For a solution that holds these arrays, and whether its inputs have a builder.
+
+        It lacks the function, the oracle and the laws, which cannot travel.
+        """
+        self._op = (target := self._target(held, buffers)).op
+        bare: Any = None
+        op = replace(self._op, oracle=bare, common_laws=())
+        return replace(target, fn=bare, op=op, said={}), bool(self._form.make)
+
+    def built(self, sizes: Sizes, seed: int) -> Form:
+        assert self._form.make
+        return self._form.make(self._form, sizes, seed)
+
+    def oracle(self, member: str, *args: Any) -> Any:
+        found = getattr(self._op.oracle, member)
+        return found(*args) if args else found
+
+    def broken_laws(self, settings: Settings) -> set[str]:
+        """Those that the problem's own code breaks."""
+        return set(reach_verdict(self._own, settings).broken)
+
+    def shares(self, failure: Failure) -> bool:
+        """Whether the problem's own code breaks the same law on the same input."""
+        case = failure.case
+        given = [*failure.inputs], [*case.cotangents.values()], case.form.held(case.args)
+        verdict = judge_input(self._own, self._attempt.settings, *given)
+        return any(each.law == failure.law for each in verdict.failures)
+
+    def is_constant(self) -> bool:
+        return self._task.is_constant
+
+    @property
+    def _form(self) -> Form:
+        return self._op.signature.form(self._op.signature.ranks[0], None, 0, {})
+
+    @cached_property
+    def _own(self) -> Target:
+        """The problem, as a solution to itself."""
+        held = held_by(self._task.definition, self._task.dtype, self._attempt)
+        return replace(self._target(held, ()), fn=self._task.definition)
+
+    def _inputs(self, buffers: tuple[Buffer, ...]) -> Any:
+        with seeded(self._attempt.settings.seed):
+            return self._task.inputs(buffers)
+
+    def _target(self, held: Held, buffers: tuple[Buffer, ...]) -> Target:
+        attempt, task = self._attempt, self._task
+        target = make_target(
+            _module_holding(held),
+            task.definition,
+            task.dtype,
+            attempt.settings,
+            inputs=self._inputs(buffers),
+            gradients=attempt.gradients,
+            framework="torch",
+            device=attempt.device,
+            limits=replace(attempt.limits, contiguous=True),
+        )
+        op, oracle = target.op, target.op.oracle
+        assert isinstance(oracle, Traced)
+        settings = {each.name: getattr(oracle, each.name) for each in fields(oracle) if each.init}
+        op = replace(op, oracle=_Forgiving(**settings), held=op.held | task.dropped)
+        return replace(target, op=op)
+
+
+class Remote:
+    """A worker's line to the referee of one attempt. It is the oracle of the solution's target."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        self._device = attempt.device
+        self._referee = companion.Kept(_served, self._device, Referee, attempt)
+
+    def ask(self, method: Callable[..., _R], *args: Any) -> _R:
+        """Call a method of `Referee`."""
+        answer: _R = companion.call(_served, self._device, method, self._referee, *args)
+        return answer
+
+    def target(self, fn: Any, held: Held, buffers: tuple[Buffer, ...]) -> Target:
+        target, has_builder = self.ask(Referee.target, held, buffers)
+        signature: Any = target.op.signature
+        if has_builder:
+            signature = replace(signature, only=replace(signature.only, make=self._built))
+        op = replace(target.op, signature=signature, oracle=self, common_laws=EVERY_FUNCTION)
+        return replace(target, fn=fn, op=op, said={"fn": fn, "op": op.name, "inputs": None})
+
+    @property
+    def caveats(self) -> Sequence[str]:
+        return list(self.ask(Referee.oracle, "caveats"))
+
+    def why_no_gradients(self, given: bool) -> str | None:
+        reason: str | None = self.ask(Referee.oracle, "why_no_gradients", given)
+        return reason
+
+    def values(self, case: Case) -> Iterator[Estimate]:
+        return self._estimates("values", case)
+
+    def gradients(self, case: Case) -> Iterator[Estimate]:
+        return self._estimates("gradients", case)
+
+    def baselines(self, case: Case, exact: Mapping[str, Array], jumps: bool) -> dict[str, Baseline]:
+        return dict(self.ask(Referee.oracle, "baselines", case, exact, jumps))
+
+    def _estimates(self, member: str, case: Case) -> Iterator[Estimate]:
+        later = companion.Kept(_served, self._device, Referee.oracle, self._referee, member, case)
+        return iter(lambda: companion.call(_served, self._device, next, later, None), None)
+
+    def _built(self, template: Form, sizes: Sizes, seed: int) -> Form:
+        return self.ask(Referee.built, sizes, seed)
+
+
+def held_by(fn: Any, dtype: str, attempt: Attempt) -> Held:
+    """The arrays of a module that become arguments of each case.
+
+    A large network keeps its random weights to itself, unless their gradients are wanted. They
+    would not vary, and yet be copied many times for each input.
+    """
+    held = frameworks.framework_named("torch").prepare(fn, dtype).held()
+    if attempt.gradients or not attempt.is_large:
+        return held
+    return {name: it for name, it in held.items() if (it[0] == it[0].flat[:1]).all()}
+
+
+def _served(device: str, function: Callable[..., Any], *args: Any) -> Any:
+    with running_on(device):
+        return function(*args)
+
+
+def _module_holding(held: Held) -> Any:
+    """All that `compare` needs of a solution before it calls it."""
+    root, adapter = torch.nn.Module(), frameworks.framework_named("torch")
+    for name, (values, is_trained) in held.items():
+        module, (*path, key) = root, name.split(".")
+        for step in path:
+            module = module._modules.setdefault(step, torch.nn.Module())
+        store = module._parameters if is_trained else module._buffers
+        store[key] = adapter.from_numpy(values.copy())
+    return root
+
+
+@dataclass
+class _Forgiving(Traced):
+    """Where the problem's own steps overflow, as in `sqrt(exp(x))`, it asks for nothing."""
+
+    def values(self, case: Case) -> Iterator[Estimate]:
+        return self._forgiven(super().values(case), case.without_cotangents())
+
+    def gradients(self, case: Case) -> Iterator[Estimate]:
+        return self._forgiven(super().gradients(case), case)
+
+    def _forgiven(self, estimates: Iterator[Estimate], case: Case) -> Iterator[Estimate]:
+        # Most results hold within these, and need no further run. Neither rules a result out.
+        yield from islice(estimates, 2)
+        try:
+            run = self.definition.run(case, FLOAT64 if case.form.dtype == FLOAT64 else FLOAT32)
+            own = run.gradients if case.cotangents else run.results
+        except Exception:
+            own = {}
+        for estimate in estimates:
+            expected = dict(estimate.expected)
+            for name, values in own.items():
+                it = expected[name]
+                if values.shape == it.exact.shape:
+                    is_lost = np.isfinite(it.exact) & ~np.isfinite(values)
+                    expected[name] = replace(it, allowed=np.where(is_lost, np.inf, it.allowed))
+            yield replace(estimate, expected=expected)
