@@ -35,3 +35,19 @@ def counting_calls(title: str) -> Iterator[Callable[[object], AbstractContextMan
 
     with ExitStack() as shown:
         yield watch
+
+
+@contextmanager
+def showing_stages(first: str) -> Iterator[Callable[[str, float], object]]:
+    """Yields a way to show a stage and the share that is done, on a terminal or in a notebook."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    stderr = Console(stderr=True)
+    is_seen = stderr.is_terminal or stderr.is_jupyter
+    with Progress(
+        console=stderr, transient=True, redirect_stdout=False, disable=not is_seen
+    ) as bar:
+        task = bar.add_task(first, total=1)
+        # A bar that reaches its total stays finished, so each stage stops just short of it.
+        yield lambda stage, done: bar.update(task, description=stage, completed=min(done, 0.99))

@@ -1,14 +1,15 @@
 """The functions that users call. PyTorch is imported only once they have a model."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mathcheck.engine.results import Verdict
 from mathcheck.errors import CannotCheck
 from mathcheck.frameworks.state import isolated
+from mathcheck.progress import showing_stages
 from mathcheck.reports.report import Report
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def locate(
     Raises:
         CannotCheck: If an argument is bad, a model raises or is random, or too little was judged.
     """
-    with _progress_bar() as progress:
+    with showing_stages("Comparing the weights") as progress:
         verdict = verdict_on(model, definition, args, kwargs, gradients, progress)
     return _answered(verdict)
 
@@ -124,17 +125,3 @@ def _answered(verdict: Verdict) -> Report:
 
 def _silently(stage: str, done: float) -> None:
     """Shows no progress."""
-
-
-@contextmanager
-def _progress_bar() -> Iterator["Progress"]:
-    """On a terminal or in a notebook. It leaves nothing behind."""
-    from rich.console import Console
-    from rich.progress import Progress as Bar
-
-    stderr = Console(stderr=True)
-    is_seen = stderr.is_terminal or stderr.is_jupyter
-    with Bar(console=stderr, transient=True, redirect_stdout=False, disable=not is_seen) as bar:
-        task = bar.add_task("Comparing the weights", total=1)
-        # A bar that reaches its total stays finished, so each stage stops just short of it.
-        yield lambda stage, done: bar.update(task, description=stage, completed=min(done, 0.99))

@@ -1,6 +1,7 @@
 """Faults of the kinds that people report, which only some inputs provoke."""
 
 import numpy as np
+import pytest
 import torch
 from expecting import fails, noted, passes
 
