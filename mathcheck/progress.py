@@ -38,7 +38,7 @@ def counting_calls(title: str) -> Iterator[Callable[[object], AbstractContextMan
 
 
 @contextmanager
-def showing_stages(first: str) -> Iterator[Callable[[str, float], object]]:
+def showing_stages(first: str) -> Iterator[Callable[[str, float], None]]:
     """Yields a way to show a stage and the share that is done, on a terminal or in a notebook."""
     from rich.console import Console
     from rich.progress import Progress

@@ -120,7 +120,9 @@ def test_a_weights_gradient_is_checked_at_a_production_size(rows):
     def kernel(x, weight):
         return torch.cat([x[:rows] * weight, x[len(x[:rows]) :] * weight.detach()])
 
-    report = compare(kernel, torch.mul, ["500 1024", "1024"], framework="torch", effort=0.1)
+    report = mathcheck.compare(
+        kernel, torch.mul, ["500 1024", "1024"], framework="torch", effort=0.1
+    )
     assert [each.law for each in report.failures] == ["gradient_matches_reference"] * bool(rows)
 
 
@@ -129,13 +131,13 @@ def test_a_mean_loss_is_judged_in_parts_with_its_gradient():
         return torch.nn.functional.cross_entropy(2 * x - x.detach(), labels)
 
     loss, inputs = torch.nn.functional.cross_entropy, ["512 9000", "512: labels 9000"]
-    assert compare(lambda x, labels: loss(x, labels), loss, inputs, effort=0.03).ok
-    assert compare(doubled, loss, inputs, effort=0.03).failures[0].group == "gradients"
+    assert mathcheck.compare(lambda x, labels: loss(x, labels), loss, inputs, effort=0.03).ok
+    assert mathcheck.compare(doubled, loss, inputs, effort=0.03).failures[0].group == "gradients"
 
 
 def test_a_kernel_that_calls_pytorch_only_on_long_input_is_not_taken_for_numpy():
     def kernel(x):
         return x.sum(-1) if x.shape[-1] < 100 else torch.sum(x, -1)
 
-    (verdict,) = compare(kernel, lambda x: x.sum(-1), ["m n"], gradients=False).verdicts
+    (verdict,) = compare(kernel, lambda x: x.sum(-1), ["m n"]).verdicts
     assert (verdict.status, verdict.framework) == ("passed", "torch")
