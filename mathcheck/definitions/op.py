@@ -61,8 +61,8 @@ def op_from_definition(
     )
     if repeats := form.repeats:
         left_out.append(
-            f"more than {repeats.rows:,} different rows along axis {repeats.axis}, which were "
-            "repeated to the full size"
+            f"input whose rows all differ: the search repeated {repeats.rows:,} rows along axis "
+            f"{repeats.axis} to the full {repeats.length:,}"
         )
     study = Study(prepared, form, candidates, limits)
     lacking = study.leave_out_missing_gradients() if gradients else []

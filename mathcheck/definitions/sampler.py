@@ -166,9 +166,7 @@ class Sampler:
     def _gain(self, name: str) -> float:
         """A total or a weight's gradient sums over repeated rows, whose roundings add up."""
         repeats, precision = self._case.form.repeats, self._precision
-        if not repeats or not (
-            name not in repeats.uncut if self._case.cotangents else name in repeats.totals
-        ):
+        if not (repeats and repeats.pools(name, bool(self._case.cotangents))):
             return 1
         times = min(repeats.length, MOST_TERMS) / repeats.rows
         return 1 + times * precision.accumulator.eps / precision.eps

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -87,7 +88,15 @@ def holds_short_of(case: Case, threshold: Threshold, fails: Callable[[Case], boo
         np.exp(rng.uniform(math.log(ends[0]), math.log(ends[1]), x.shape))
         for _ in range(_FRESH * 2)
     )
-    fresh = (np.where(np.isfinite(x), np.sign(x) * size, x) for size in sizes)
+    # A cancellation needs values that are nearly equal, and comes and goes as they grow.
+    alike = (
+        np.abs(x)
+        / np.abs(x[np.isfinite(x)]).max()
+        * rng.uniform(ends[1] / 4, ends[1])
+        * (1 + _DIGITS * rng.standard_normal(x.shape))
+        for _ in range(_FRESH * 4 * threshold.above)
+    )
+    fresh = (np.where(np.isfinite(x), np.sign(x) * size, x) for size in chain(sizes, alike))
     return not any(fails(case.with_array(case.first, each)) for each in fresh)
 
 

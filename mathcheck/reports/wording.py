@@ -135,14 +135,18 @@ def facts(failure: Failure) -> Iterator[tuple[str, str]]:
         shown = f"a buffer of shape {values.shape}" if name in case.form.buffers else _array(values)
         layout = dtype + layout
         yield "" if position else "input", f"{name} = {shown}{layout}"
+    if repeats := case.form.repeats:
+        rows = f"{repeats.rows:,} rows along axis {repeats.axis}"
+        yield "", f"with the {rows} of {listed([*repeats.uncut])} repeated to {repeats.length:,}"
     if case.form.variant:
         yield "", f"with {case.form.variant}"
     if failure.axis is not None and case.form.rank > 1:
         yield "", f"along axis {failure.axis}"
+    off = "past the tolerance" if failure.miss else "over 1 eps off"
     lines = {
         "found": failure.detail,
         "boundary": failure.boundary,
-        "measured": failure.facts and f"before minimising, wrong in {failure.facts.size}",
+        "measured": failure.facts and f"before minimising, {off} in {failure.facts.size}",
         "kind": failure.facts and failure.facts.kind,
         "where": failure.facts and failure.facts.place,
         "cause": failure.cause,

@@ -165,10 +165,19 @@ class _Judge:
         """A kernel that handles only one block is right on a length that was shrunk to one."""
         given = attempt.problem, attempt.solution, attempt.sizes
         for options in self.run.ask(other_sizes.longer, *given):
-            for sizes in options:
-                other = replace(attempt, sizes=sizes, most_accesses=_BRIEF)
+            for longer in options:
+                other = replace(attempt, sizes=longer.sizes, most_accesses=_BRIEF)
                 with suppress(CannotCheck):
-                    yield other, self.run.spot_check(other)
+                    result = self.run.spot_check(other)
+                    if result.verdict.failures:
+                        control = replace(other, sizes=longer.control, most_accesses=_AFFORDABLE)
+                        if not self.run.spot_check(control).verdict.failures:
+                            result = replace(result, is_certain=longer.is_faithful)
+                        elif (
+                            control.sizes != attempt.sizes
+                        ):  # It needs the other sizes as they are.
+                            continue
+                    yield other, result
                     break
 
     def _workloads(self, others: Sequence[Attempt]) -> Iterator[tuple[Attempt, Result]]:

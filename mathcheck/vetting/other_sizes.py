@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
 
 from mathcheck.vetting import reliance
 from mathcheck.vetting.cost import TOO_COSTLY
@@ -12,8 +14,8 @@ from mathcheck.vetting.shrinking import BUDGET, SMALLEST, cost_if_it_runs, is_ba
 _NEARER_ALLOWANCE, _LONGER_ALLOWANCE = 128, 16
 """What other sizes may cost, in budgets. The nearer ones run only after a failure."""
 
-_LONG = 4096
-"""Past every usual block of a kernel that loops."""
+_LONG, _SHORT = 4096, 16
+"""Past every usual block of a kernel that loops, and what the other sizes give way to."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,16 @@ class Nearer:
         return f"{at.file}:{at.line} may hard-code the real {', '.join(names)}, too large to try"
 
 
+class Longer(NamedTuple):
+    """Sizes of which one is longer."""
+
+    sizes: Sizes
+    control: Sizes
+    """The same with that one short. If a solution passes here, its length alone is the cause."""
+    is_faithful: bool
+    """It has the real length's remainder by the largest block."""
+
+
 def nearer(problem: Problem, solution: Solution, sizes: Sizes) -> Nearer:
     real, block = problem.sizes, reliance.largest_block(solution)
     literals = reliance.hard_coded(problem, solution, sizes)
@@ -63,18 +75,35 @@ def nearer(problem: Problem, solution: Solution, sizes: Sizes) -> Nearer:
     return Nearer(candidates, real, block, literals, reliance.has_other_numbers(solution))
 
 
-def longer(problem: Problem, solution: Solution, sizes: Sizes) -> list[list[Sizes]]:
-    """For each shrunk size, affordable lengths up to a few blocks, longest first."""
-    real, top = problem.sizes, max(_LONG, 2 * reliance.largest_block(solution))
-    limit, found = _LONGER_ALLOWANCE * BUDGET, []
+def longer(problem: Problem, solution: Solution, sizes: Sizes) -> list[list[Longer]]:
+    """For each shrunk size, affordable lengths up to a few blocks, longest first.
+
+    A size that equals others is made longer alone, since together they soon cost too much.
+    """
+    real, block = problem.sizes, reliance.largest_block(solution)
+    top, limit = max(_LONG, 2 * block), _LONGER_ALLOWANCE * BUDGET
     if cost_if_it_runs(problem, sizes) > limit:
         return []
-    for names in _changed_groups(problem, sizes):
-        lengths = dict.fromkeys(like(real[names[0]], top >> k) for k in range(top.bit_length() - 1))
-        wishes = (dict.fromkeys(names, n) for n in lengths if n > sizes[names[0]])
-        options = (_first_affordable(problem, _with(sizes, wish), limit) for wish in wishes)
-        found.append(_distinct(options, sizes))
-    return found
+    least = {name: min(n, like(real[name], _SHORT)) for name, n in sizes.items()}
+
+    @cache
+    def options(*names: str, is_apart: bool = False) -> list[Longer]:
+        now, full, found = sizes[names[0]], real[names[0]], []
+        lengths = dict.fromkeys(like(full, top >> k) for k in range(top.bit_length() - 1))
+        for length in (n for n in lengths if n > now):
+            wish = dict.fromkeys(names, length)
+            if it := _first_affordable(problem, [*_with(sizes, wish), least | wish], limit):
+                is_square = is_apart and now in it.values()
+                short = {**it, **dict.fromkeys(names, max(1, now // 2) if is_square else now)}
+                found.append(Longer(it, short, (full - length) % block == 0))
+        return found
+
+    lists: list[list[Longer]] = []
+    for group in _changed_groups(problem, sizes):
+        for name in group:
+            alone = options(name, is_apart=True) if group[1:] else []
+            lists += [each for each in [alone + options(*group)] if each not in lists]
+    return lists
 
 
 def ragged(problem: Problem, sizes: Sizes) -> Sizes | None:

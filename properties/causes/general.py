@@ -45,6 +45,12 @@ def wrong_factor(evidence: Evidence) -> Iterator[Cause]:
 
     if claim.holds or not miss.expected or not math.isfinite(ratio := miss.got / miss.expected):
         return
+    # Over repeated rows, a sum that leaves some out is a multiple of the true one on any input.
+    trial = evidence.smallest
+    if repeats := trial.case.form.repeats:
+        name = [*(trial.backward.gradients if evidence.of_gradient else trial.truth)][position]
+        if repeats.pools(name, evidence.of_gradient):
+            return
     for power, text, fix in (
         (-1, "divided by the length, as a mean and not a sum would be", "Drop the division."),
         (1, "times the length, as a sum and not a mean would be", "Divide by the length."),
@@ -52,7 +58,8 @@ def wrong_factor(evidence: Evidence) -> Iterator[Cause]:
         yield from evidence.cause(
             partial(times, 1, power), f"The {claim.of} is the true one {text}.", fix
         )
-    text = f"{ratio:.6g} times the true one" if ratio else "always 0"
+    digits = 6 if trial.given.precision.eps <= FLOAT32.eps else 3
+    text = f"{ratio:.{digits}g} times the true one" if ratio else "always 0"
     fix = "Look for a missing factor, sign or term."
     yield from evidence.cause(partial(times, ratio, 0), f"The {claim.of} is {text}.", fix)
 

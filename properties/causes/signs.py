@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +13,7 @@ from mathcheck.properties.inputs.regimes import KEY_REGIMES
 from mathcheck.properties.laws import memory, universal
 from mathcheck.properties.laws.law import Broken, Inapplicable
 from mathcheck.properties.laws.trial import Trial
-from mathcheck.properties.precision import is_real
+from mathcheck.properties.precision import Array, is_real
 
 LOST_AXIS = Cause(
     "A maximum or a sum has lost its axis, and broadcasts along the wrong one.",
@@ -167,7 +166,11 @@ def kept_axis(evidence: Evidence) -> Iterator[Cause]:
 def unguarded_mask(evidence: Evidence) -> Iterator[Cause]:
     x = evidence.smallest.args[0]
     masked = np.isinf(x)
-    if masked.any() and _gives_nan(evidence) and not evidence.fails_with(np.where(masked, -1e4, x)):
+    if (
+        masked.any()
+        and _gives_nan(evidence)
+        and _is_right_with(evidence, np.where(masked, -1e4, x))
+    ):
         yield Cause(
             "A −inf entry becomes NaN, as −inf − (−inf) or 0 · inf does.",
             "Select with where() and do not multiply, and keep a running maximum finite.",
@@ -218,11 +221,8 @@ def out_of_range(evidence: Evidence) -> Iterator[Cause]:
     if not all(map(evidence.fails_with, larger)):
         return
     # If it is wrong at an ordinary size too, the overflow may only follow from that.
-    case = evidence.smallest.case
-    tamed = case.with_array(case.first, x / np.abs(x[np.isfinite(x)]).max())
-    with suppress(Broken, Inapplicable):
-        if not all(evidence.claims(evidence.smallest.of(tamed))):
-            return
+    if not _is_right_with(evidence, x / np.abs(x[np.isfinite(x)]).max()):
+        return
     where = " of the backward pass" if evidence.of_gradient else ""
     miss = evidence.smallest.failures[evidence.law].miss
     if miss and abs(miss.expected) > precision.max:
@@ -274,6 +274,15 @@ def higher_rank(evidence: Evidence) -> Iterator[Cause]:
 
 def at_length(dim: str, length: int) -> str:
     return f"length {length:,}" if dim == "length" else f"{dim} = {length:,}"
+
+
+def _is_right_with(evidence: Evidence, first: Array) -> bool:
+    """Whether nothing shows the smallest case to be wrong, with these for its first argument."""
+    trial = evidence.smallest
+    try:
+        return all(evidence.claims(trial.of(trial.case.with_array(trial.case.first, first))))
+    except (Broken, Inapplicable):
+        return True
 
 
 def _gives_nan(evidence: Evidence) -> bool:

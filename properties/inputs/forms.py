@@ -189,6 +189,10 @@ class Repeats:
     totals: Mapping[str, float] = field(default_factory=dict)
     """The results that pool the rows, and how much larger each is for the whole than the part."""
 
+    def pools(self, name: str, is_gradient: bool) -> bool:
+        """Whether a result, or the gradient of an argument, sums over the rows."""
+        return name not in self.uncut if is_gradient else name in self.totals
+
     def stretches(self) -> Iterator[tuple[slice, slice]]:
         """Each stretch of the whole, with the rows that it holds."""
         # Each half of a total has rows of its own, or any stretch of it would have the same mean.
@@ -269,8 +273,10 @@ class Form:
 
         state = {each.name: getattr(self, each.name) for each in fields(self)}
         call = {name: portable(state[name]) for name in ("positional", "keywords")}
-        repeats = self.repeats and replace(self.repeats, uncut={})
-        return state | call | {"make": None, "repeats": repeats}
+        repeats = self.repeats and replace(
+            self.repeats, uncut={name: self.named[name] for name in self.repeats.uncut}
+        )
+        return state | call | {"make": None, "repeats": repeats}  # Without the large examples.
 
     @property
     def rank(self) -> int:

@@ -22,7 +22,7 @@ _MOST_CALLS, _MOST_ELEMENTS = 48, 2**23
 _TRUNCATING, _ABOUT = -0.36, 0.15
 """The bias of a store that truncates, in eps. One that rounds has none."""
 
-_AGAIN = "{}, where the same rows come again,"
+_AGAIN = "{}, in the worst of its repeated rows,"
 
 _on_values = law(group="values", ordinary=True)
 _on_gradients = law(group="gradients", ordinary=True)

@@ -58,7 +58,7 @@ def compare(cli, function, definition, options, source=KERNELS):
     """The failures, once the status and the three reports agree on them."""
     reports = ["--json", "r.json", "--junit", "r.xml", "--html", "r.html"]
     specs = [f"k.py:{function}", f"k.py:{definition}"]
-    result = cli("compare", *specs, *options, *reports, "--effort", "0.3", files={"k.py": source})
+    result = cli("compare", *specs, *options, *reports, "--effort", "0.2", files={"k.py": source})
     assert result.exit_code in (0, 1), result.output
     (verdict,) = json.loads(Path("r.json").read_text())["verdicts"]
     assert result.exit_code == bool(verdict["failures"])

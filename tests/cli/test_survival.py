@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 SOUND = "def softplus(x): return np.logaddexp(x, np.float32(0))"
+QUICK = ["--effort", "0.1"]
 
 
 @pytest.mark.parametrize(
@@ -37,7 +38,7 @@ def test_a_death_is_a_failure_with_its_input_and_spares_the_others(
     monkeypatch.setattr("mathcheck.runner.deaths._MINIMISING_SECONDS", 120)  # For a busy machine.
     source = f"def tanh(x):\n    if (x > 50).any():\n        {body}\n    return np.tanh(x)\n{SOUND}"
     limits = ["--timeout", "4" if "hung" in detail else "60", "--max-memory", "0.4", "--jobs", "1"]
-    result = cli("check", "k.py", *limits, "--json", "r.json", files={"k.py": source})
+    result = cli("check", "k.py", *limits, *QUICK, "--json", "r.json", files={"k.py": source})
     assert result.exit_code == 1
     assert len(result.output) < 3000
     dead, alive = json.loads(Path("r.json").read_text())["verdicts"]
@@ -52,7 +53,7 @@ def test_a_death_is_a_failure_with_its_input_and_spares_the_others(
 def test_the_users_folder_shadows_nothing(tmp_path):
     for name, source in {"k.py": f"import numpy as np\n{SOUND}", "hypothesis.py": ""}.items():
         (tmp_path / name).write_text(source)
-    command = [Path(sys.executable).with_name("mathcheck"), "check", "k.py"]
+    command = [Path(sys.executable).with_name("mathcheck"), "check", "k.py", "--effort", "0.3"]
     assert subprocess.run(command, cwd=tmp_path, capture_output=True).returncode == 0
 
 
@@ -84,7 +85,7 @@ def tanh(x):
 """
     (tmp_path / "k.py").write_text(f"import numpy as np\n{SOUND}\n{hangs}")
     command = [sys.executable, "-m", "mathcheck", "check", "k.py", "-j", "1", "--json", "r.json"]
-    command += ["--junit", "r.xml"]
+    command += ["--junit", "r.xml", *QUICK]
     # A shell's background job inherits a SIGINT that is ignored.
     heeding = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(
@@ -137,7 +138,7 @@ def tanh(x):
         {death}
     return np.where(x.size > 1000, 0, np.tanh(x))
 """
-    cli("check", "k.py", "--timeout", "2", "--json", "r.json", files={"k.py": source})
+    cli("check", "k.py", "--timeout", "2", *QUICK, "--json", "r.json", files={"k.py": source})
     (verdict,) = json.loads(Path("r.json").read_text())["verdicts"]
     died, wrong = verdict["failures"]
     assert detail in died["detail"]

@@ -421,3 +421,24 @@ def test_a_check_leaves_no_files_and_the_random_states_alone(tmp_path, monkeypat
     check(lambda x: sigmoid(x) + 0 * random.random(), "sigmoid", effort=0.3)
     assert (random.getstate(), np.random.get_state()[1].tobytes()) == before  # noqa: NPY002
     assert not list(tmp_path.iterdir())
+
+
+def test_a_cancellation_gets_no_boundary_where_it_happens_to_show():
+    def layer_norm(x, weight, bias):
+        mean = x.mean(-1, keepdims=True)
+        variance = (x * x).mean(-1, keepdims=True) - mean * mean
+        return (x - mean) / np.sqrt(variance + np.float32(1e-5)) * weight + bias
+
+    failures = check(layer_norm, "layer_norm").failures
+    assert [each.boundary for each in failures if each.law == "is_finite"] in ([], [None])
+
+
+def test_a_dropped_tail_is_not_blamed_on_the_mask_that_it_uncovers():
+    def logsumexp(x):
+        x = x[..., : max(128, x.shape[-1] // 128 * 128)]
+        peak = x.max(-1)
+        return peak + np.log(np.exp(x - peak[..., None]).sum(-1))
+
+    first, *_ = failures = check(logsumexp, "logsumexp").failures
+    assert "129" in first.boundary
+    assert not any("−inf" in str(each.cause) for each in failures)

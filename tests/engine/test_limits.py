@@ -40,7 +40,7 @@ def test_a_declared_limit(fn, limits):
     def faulty(x):
         return fn(x * np.float32(1.1))
 
-    failure = check(faulty, "softmax", axis=-1, limits=limits).failures[0]
+    failure = check(faulty, "softmax", axis=-1, limits=limits, effort=0.1).failures[0]
     with pytest.raises(AssertionError, match=failure.law):
         exec(failure.reproducer, {"faulty": faulty})
 

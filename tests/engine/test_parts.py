@@ -37,7 +37,8 @@ def test_a_late_row_that_is_only_noisy_fails():
 
     report = compare(kernel, np.tanh, ["128 2048"], "float16", effort=0.1)
     assert is_cut(report)
-    assert "where the same rows come again" in report.failures[0].detail
+    assert "in the worst of its repeated rows" in report.failures[0].detail
+    assert "repeated to 128" in str(report)
 
 
 @pytest.mark.parametrize("total", [np.mean, np.sum, np.linalg.norm, lambda x: x.sum(0)])
@@ -49,6 +50,11 @@ def test_a_total_is_judged_in_parts(total, small):
     assert sound.ok
     assert is_cut(sound)
     assert not compare(first_half_twice, total, ["256 16"], effort=0.2).ok
+
+
+def test_a_sum_that_skips_rows_is_not_put_down_to_a_factor(small):
+    report = compare(lambda x: x[::3].sum(0), lambda x: x.sum(0), ["240 16"], effort=0.2)
+    assert [each.cause for each in report.failures] == [None]
 
 
 @pytest.mark.parametrize(

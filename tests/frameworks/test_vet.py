@@ -94,6 +94,27 @@ def test_a_fault_that_shrinking_hides_is_found(vet):
     assert verdict.failures[0].reproducer.startswith("mathcheck vet ")
 
 
+ROWS = """\
+import torch
+class Model(torch.nn.Module):
+    def forward(self, x): return x.mean(1)
+rows, width = 4096, {}
+def get_inputs(): return [torch.rand(rows, width)]
+def get_init_inputs(): return []
+"""
+
+
+@pytest.mark.parametrize("width", [4096, 3000])
+def test_a_block_that_is_capped_fails_where_the_other_size_is_large_too(vet, width):
+    capped = SOLUTION.replace("range(0, n, BLOCK)", "range(1)").replace("4096", "2048")
+    assert vet(capped, ROWS.format(width)).status == "failed"
+
+
+def test_sizes_that_are_equal_may_be_taken_for_each_other(vet):
+    confused = SOLUTION.replace("return y", "return y * (x.shape[0] / x.shape[1])")
+    assert vet(confused, ROWS.format(4096)).status == "passed"
+
+
 def test_no_mask_is_no_fault_where_the_real_sizes_are_whole_blocks(vet):
     unmasked = SOLUTION.replace(", lanes < n, 0", "")
     verdict = vet(unmasked)
