@@ -3,6 +3,7 @@
 import resource
 import sys
 import time
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -19,11 +20,29 @@ def rms_norm(x, weight):
     return x / (x.square().mean(-1, keepdim=True) + 1e-6).sqrt() * weight
 
 
+def causal(q, k, v):
+    future = torch.ones(q.shape[-2], k.shape[-2], dtype=torch.bool).triu(1)
+    return (q @ k.mT / 8).masked_fill(future, -torch.inf).softmax(-1) @ v
+
+
+def mean_loss(logits, labels):
+    return (logits.logsumexp(-1) - logits.gather(1, labels[:, None])[:, 0]).mean()
+
+
+HEADS = ["1 8 1024 64"] * 3
 OPS = {
     "matmul": (torch.matmul, torch.matmul, ["2048 2048"] * 2),
-    "attention": (F.scaled_dot_product_attention, attention, ["1 8 1024 64"] * 3),
+    "attention": (F.scaled_dot_product_attention, attention, HEADS),
+    "causal attention": (partial(F.scaled_dot_product_attention, is_causal=True), causal, HEADS),
+    "mean cross-entropy": (F.cross_entropy, mean_loss, ["512 32000", "512: labels 32000"]),
     "rms_norm": (lambda x, w: F.rms_norm(x, w.shape, w, 1e-6), rms_norm, ["16384 4096", "4096"]),
 }
+
+
+def example(description):
+    shape, _, classes = description.partition(": labels ")
+    shape = [*map(int, shape.split())]
+    return torch.randint(int(classes), shape) if classes else torch.randn(shape).double()
 
 
 def seconds(call):
@@ -33,7 +52,7 @@ def seconds(call):
 
 
 def row(name, fn, definition, inputs):
-    args = [torch.randn(*map(int, each.split()), dtype=torch.float64) for each in inputs]
+    args = [*map(example, inputs)]
     once = min(seconds(lambda: definition(*args))[0] for _ in range(2))
     del args[:]
     cells = [name, " × ".join(inputs[0].split()), f"{once:.2f}"]
