@@ -71,7 +71,7 @@ class Baseline:
     operands: float = 0.0
     """The eps to which its products' operands are declared to be rounded, if it has any."""
     jumps: Array | float = 0.0
-    """How far a rounding may throw each element, across a tie or a kink."""
+    """How far a rounding may throw each element, across a tie or a kink or by being repeated."""
 
 
 class Oracle(Protocol):

@@ -131,7 +131,7 @@ class Residual:
         variance += (_NEGLIGIBLE * eps * size + _HIDDEN_STEPS * near_zero) ** 2
         variance += (
             np.square(baseline.jumps) + np.square(slack / NOISE)
-            if np.ndim(baseline.jumps) or np.any(slack)
+            if np.any(baseline.jumps) or np.any(slack)
             else 0
         )
         limit = (

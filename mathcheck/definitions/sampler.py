@@ -159,17 +159,18 @@ class Sampler:
         operands = precision.operands * bool(trace.multiplications or not self._is_traceable)
         terms = trace.terms if self._is_traceable else self._longest()
         return {
-            name: Baseline(errors[name] * self._gain(name), terms, operands, thrown[name])
+            name: Baseline(errors[name], terms, operands, thrown[name] + self._pooling(name))
             for name in reals
         }
 
-    def _gain(self, name: str) -> float:
-        """A total or a weight's gradient sums over repeated rows, whose roundings add up."""
-        repeats, precision = self._case.form.repeats, self._precision
+    def _pooling(self, name: str) -> Array | float:
+        """What a sum over repeated rows may lose. Its roundings repeat too, and so add up."""
+        repeats, exact = self._case.form.repeats, self._exact[name]
         if not (repeats and repeats.pools(name, bool(self._case.cotangents))):
-            return 1
-        times = min(repeats.length, MOST_TERMS) / repeats.rows
-        return 1 + times * precision.accumulator.eps / precision.eps
+            return 0.0
+        times = min(repeats.length, MOST_TERMS) / math.sqrt(repeats.rows)
+        size = _finite(np.abs(exact))
+        return np.asarray(ROUNDING * self._precision.accumulator.eps * times * (size + size.mean()))
 
     def _noise_of(self, count: int) -> Noise:
         if not self._trace.jumps:
@@ -258,7 +259,7 @@ class Sampler:
                 allowed = np.asarray(moved[name] + np.full(exact.shape, self._precision.underflow))
                 expected[name] = Expected(nearest, allowed, also=[(exact, exact)])
                 continue
-            far = moved[name] * self._gain(name)
+            far = moved[name] + self._pooling(name)
             if self._case.cotangents:
                 # A fused backward pass rounds apart what autodiff cancels exactly, anywhere.
                 far = np.maximum(far, _finite(np.asarray(far)).max(initial=0) / _MARGIN)

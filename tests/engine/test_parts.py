@@ -81,3 +81,14 @@ def test_an_example_is_tried_whole(small):
 def test_a_huge_input_whose_rows_depend_on_each_other_is_refused():
     with pytest.raises(CannotCheck, match=r"134,217,728 elements\. Past 67,108,864"):
         compare(np.cumsum, np.cumsum, [str(2**27)])
+
+
+def test_the_tolerance_of_a_total_allows_for_adding_one_by_one_and_no_more():
+    def definition(x):
+        return np.exp(-np.abs(x)).mean(-1).sum()
+
+    def kernel(x, scale=1.0):
+        return np.exp(-np.abs(x)).mean(-1).cumsum()[-1] * np.float32(scale)
+
+    assert compare(kernel, definition, ["4096 1280"], effort=0.03).ok
+    assert not compare(lambda x: kernel(x, 1.001), definition, ["4096 1280"], effort=0.03).ok
