@@ -67,7 +67,10 @@ def _first_that_runs(target: Target) -> tuple[BoundKernel, Passing]:
             working.append((kernel, passing))
             break
     if not working:
-        raise Refused(str(most_telling(errors)))
+        telling = most_telling(errors)
+        lacks_a_method = isinstance(telling.__cause__, AttributeError) and "ndarray" in str(telling)
+        hint = ". If it takes tensors, name their framework" * lacks_a_method
+        raise Refused(f"{telling}{hint}")
     return working[0]
 
 

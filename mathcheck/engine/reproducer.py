@@ -33,12 +33,16 @@ _IMPORTS = {
 }
 
 
-def with_reproducer(failure: Failure, target: Target, settings: Settings) -> Failure:
+def with_reproducer(
+    failure: Failure, target: Target, settings: Settings, framework: str
+) -> Failure:
     """The failure, with source that raises AssertionError while the fault is there.
 
     It replays the arrays. If they are too long to write, or the fault needs the calls before, it
     repeats the search, which is the same for the same seed.
     """
+    if framework != "numpy":  # A new process may not have imported it, and so would not try it.
+        target = replace(target, framework=target.framework or framework)
     script, op = _Script(target.specs), target.said["op"]
     arguments = [
         script.expression(target.said["fn"], "fn"),

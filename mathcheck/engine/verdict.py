@@ -128,7 +128,7 @@ def _verdict(search: Search, failures: Sequence[Failure], settings: Settings) ->
         target.dtype,
         kernel.framework.name,
         kernel.axis,
-        tuple(with_reproducer(each, target, settings) for each in failures),
+        tuple(with_reproducer(each, target, settings, kernel.framework.name) for each in failures),
         tuple(_note(law, failure) for law, failure in search.notes.items()),
         (*kernel.unchecked, *kernel.framework.unchecked, *_left_out(search)),
         {law.name: law.group for law in held},

@@ -63,8 +63,9 @@ class Inquest:
 
             with suppress(Death):  # Of the builder. The input so far will do.
                 Minimiser(self._with_builder(self.death.last_call[0]), dies, limits, budget).run(())
-        case, reason = self.death.last_call[0], self.death.reason
-        return self.worker.run(_failure, self.load, case, reason, settings)
+        return self.worker.run(
+            _failure, self.load, self.death.last_call, self.death.reason, settings
+        )
 
     def _dies(self, case: Case, may_be_slow: bool = False) -> bool:
         _, framework, limits = self.death.last_call
@@ -97,9 +98,10 @@ def _call(load: _Load, call: Call) -> None:
 
 
 @isolated()
-def _failure(load: _Load, case: Case, reason: str, settings: Settings) -> Failure:
-    target = load()
-    return with_reproducer(death_on(_with_constants(case, target), reason), target, settings)
+def _failure(load: _Load, call: Call, reason: str, settings: Settings) -> Failure:
+    target, (case, framework, _) = load(), call
+    failure = death_on(_with_constants(case, target), reason)
+    return with_reproducer(failure, target, settings, framework)
 
 
 def _with_constants(case: Case, target: Target) -> Case:

@@ -1,10 +1,11 @@
 """What mathcheck must make of a case, whichever framework the case needs."""
 
+import functools
+import importlib
 import multiprocessing
-import sys
 from concurrent.futures import ProcessPoolExecutor
 
-_SLOW_TO_IMPORT = ("mathcheck.api", "hypothesis.strategies", "ml_dtypes", "torch", "jax")
+_SLOW_TO_IMPORT = ("mathcheck.api", "hypothesis.strategies", "ml_dtypes")
 
 
 def assert_judged_as_labelled(case):
@@ -12,7 +13,7 @@ def assert_judged_as_labelled(case):
     report = case.check()
     assert report.ok != case.faulty, str(report)
     for failure in report.failures:
-        error = pasted(failure.reproducer)
+        error = pasted(failure.reproducer, report.verdicts[0].framework)
         assert isinstance(error, AssertionError), repr(error)
         assert failure.law in str(error)
         if case.twin:
@@ -20,11 +21,26 @@ def assert_judged_as_labelled(case):
     assert not case.wrong_causes(report)
 
 
-def pasted(source):
+def pasted(source, framework):
     """What the source raises in a new process, which has imported libraries and run nothing."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([name for name in _SLOW_TO_IMPORT if name in sys.modules])
-    with ProcessPoolExecutor(1, context) as pool:
+    # Here the framework is imported already, to save seconds. Elsewhere the source must ask for it.
+    assert framework == "numpy" or f"framework={framework!r}" in source
+    return _parent(framework).submit(_raised_in_a_child, source).result()
+
+
+@functools.cache
+def _parent(framework):
+    """Not the fork server: there is one for each process, and the command line's workers use it."""
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _import, (framework,))
+
+
+def _import(framework):
+    for name in (*_SLOW_TO_IMPORT, framework):
+        importlib.import_module(name)
+
+
+def _raised_in_a_child(source):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
         return pool.submit(exec, source, {}).exception()
 
 

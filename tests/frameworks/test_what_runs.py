@@ -1,10 +1,13 @@
 """Wrong code that would pass if its wrong part never ran."""
 
+import subprocess
+import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
+import pytest
 import torch
 from expecting import fails, passes, refused
 from hypothesis import given, settings, strategies
@@ -172,3 +175,20 @@ def test_a_module_that_ends_in_place_has_its_gradient_checked():
     )
     assert "gradient_matches_reference" in report.verdicts[0].laws
     return report
+
+
+@pytest.mark.parametrize(
+    ("framework", "zero"), [("torch", "x.new_zeros(())"), ("jax", "x.at[...].set(0)")]
+)
+def test_code_that_imports_no_framework_is_reproduced_in_a_new_process(tmp_path, framework, zero):
+    (tmp_path / "methods.py").write_text(f"def tanh(x):\n    return x + {zero}\n")
+    spec = f"{tmp_path / 'methods.py'}:tanh"
+    report = mathcheck.check(mathcheck.load(spec), "tanh", gradients=False, effort=0.1)
+    assert report.verdicts[0].framework == framework
+
+    def errors_of(source):
+        return subprocess.run([sys.executable, "-c", source], capture_output=True, text=True).stderr
+
+    assert "AssertionError: FAIL" in errors_of(report.failures[0].reproducer)
+    unnamed = f"import mathcheck; mathcheck.check(mathcheck.load({spec!r}), 'tanh')"
+    assert "If it takes tensors, name their framework" in errors_of(unnamed)
