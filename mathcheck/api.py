@@ -159,6 +159,8 @@ def replay(
     arrays, inputs = [frameworks.as_numpy(each) for each in args], settings.get("inputs")
     if not (dtype or first_dtype(arrays) or (inputs is not None and not args)):
         raise CannotCheck("replay needs the input arrays, in a floating-point dtype.")
+    if not all(each.size for each in arrays):
+        raise CannotCheck("replay cannot check an empty array.")
     (dtype,) = dtypes_to_check(dtype or first_dtype(arrays), op, inputs)
     verdict = judge_input(
         make_target(fn, op, dtype, **settings),
@@ -167,6 +169,8 @@ def replay(
         [frameworks.as_numpy(each) for each in cotangents],
         {name: frameworks.as_numpy(each) for name, each in (parameters or {}).items()},
     )
+    if verdict.status == "not checked":
+        raise CannotCheck("The definition raises on this input, so nothing can be checked.")
     return _passed(Report((verdict,)))
 
 

@@ -134,6 +134,28 @@ def test_replay_refuses_arrays_that_do_not_fit():
         mathcheck.replay(rms_norm, "rms_norm", X, X[0, :2])
     with pytest.raises(CannotCheck, match="floating-point"):
         mathcheck.replay(sigmoid, "sigmoid", [1, 2])
+    with pytest.raises(CannotCheck, match="empty array"):
+        mathcheck.replay(sigmoid, "sigmoid", X[:0])
+
+
+@pytest.mark.parametrize(
+    ("definition", "reason"),
+    [(np.log, "is undefined"), (lambda x: (x + 1e9) - 1e9, "as large as the result")],
+)
+def test_replay_counts_no_law_on_values_that_it_could_not_judge(definition, reason):
+    x = np.float32([-1, -2])
+    (verdict,) = mathcheck.replay(np.zeros_like, definition, x, inputs=["n"]).verdicts
+    assert "runs" in verdict.laws
+    assert "matches_reference" not in verdict.laws
+    assert any(reason in each for each in verdict.unchecked)
+
+
+def test_replay_refuses_an_input_on_which_the_definition_raises():
+    def three_apart(x):
+        return x[2:] - x[:-2] + x[2]
+
+    with pytest.raises(CannotCheck, match="definition raises"):
+        mathcheck.replay(np.zeros_like, three_apart, np.float32([1, 2]), inputs=["n"])
 
 
 @pytest.mark.parametrize(

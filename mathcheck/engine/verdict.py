@@ -4,7 +4,6 @@ import operator
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from mathcheck.engine.reproducer import with_reproducer
 from mathcheck.engine.results import Verdict
 from mathcheck.engine.search import Search
 from mathcheck.engine.target import Settings, Target
-from mathcheck.errors import CannotCheck
+from mathcheck.errors import CannotCheck, counted
 from mathcheck.frameworks.state import isolated
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.forms import HELD
@@ -26,7 +25,7 @@ from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.laws.failure import Failure
 from mathcheck.properties.laws.law import BadLaw, Broken, Law
-from mathcheck.properties.laws.universal import gradient_matches_reference, runs
+from mathcheck.properties.laws.universal import gradient_matches_reference, has_right_shape, runs
 from mathcheck.properties.precision import Array
 
 _SEARCH = 8000
@@ -86,9 +85,15 @@ def judge_input(
             f"{target.name} takes no arrays of the shapes {shapes} as {target.op.name}."
         )
     with _judging(kernel):
-        trials = (search.judge(case, laws) for case in cases)
-        found = (each for trial in trials for each in trial.failures.values())
-        return _verdict(search, list(islice(found, 1)), settings)
+        for case in cases:
+            trial = search.judge(case, laws)
+            search.tally.add(trial)
+            if trial.failures:
+                break
+        verdict = _verdict(search, [*trial.failures.values()][:1], settings)
+    # Where no value can be judged, a reproducer still shows that a crash or a side effect is gone.
+    held = (law for law in trial.applied if law in (runs, has_right_shape) or law.group == "state")
+    return replace(verdict, laws=verdict.laws or {law.name: law.group for law in held})
 
 
 def _meant_for(search: Search) -> str | None:
@@ -205,7 +210,7 @@ def _left_out(search: Search) -> Iterator[str]:
     if search.is_brief and spared:
         yield f"the laws that cost extra calls, which need an effort of {_SOME} or more"
     if tally.blank:
-        yield f"{tally.blank:,} more inputs, where the allowance is as large as the result"
+        yield f"{counted(tally.blank, 'more input')}, where the allowance is as large as the result"
     if (share := tally.undefined / max(tally.turns, 1)) >= _WORTH_SAYING:
         yield f"{share:.1%} of the results, where the definition overflows, is undefined or raises"
     yield from target.op.oracle.caveats

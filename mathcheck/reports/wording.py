@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from mathcheck.engine.literals import nested, number_source, runs
 from mathcheck.engine.results import Verdict
-from mathcheck.errors import listed
+from mathcheck.errors import counted, listed
 from mathcheck.properties.laws.failure import Failure
 from mathcheck.properties.precision import Array
 
@@ -41,9 +41,8 @@ def summary(verdict: Verdict) -> str:
             f"{len(verdict.laws)} laws hold in {len(verdict.modules):,} modules; the nearest to "
             f"its allowance is {worst.name or 'the model itself'}, at {worst.share:.0%}"
         )
-    done = (
-        f"{len(verdict.laws)} laws hold on {sum(each.counts for each in verdict.samples):,} inputs"
-    )
+    inputs = counted(sum(each.counts for each in verdict.samples), "input")
+    done = f"{len(verdict.laws)} laws hold on {inputs}"
     if not verdict.share:
         return done
     # A definition's bound is widened only until it holds the result, so this is a lower limit.
