@@ -98,11 +98,11 @@ class Inquiry:
             threshold = None
         failing = [each.case for each in (start, *self._failing)]
         # A marginal failure starts wherever rounding happens to carry it over the bound.
-        is_clear = smallest.failures[law].clarity >= _CLEAR_ENOUGH
+        is_past_chance = smallest.failures[law].clarity >= _CLEAR_ENOUGH
         starts = {
             dim: length
             for dim, length in lengths.items()
-            if is_clear
+            if is_past_chance
             and holds_below_length(
                 case, dim, length, failing, self._fails_within_limits, kernel.limits
             )
@@ -188,7 +188,7 @@ class Inquiry:
             and not (first := self._shown[0].failures[self._law]).is_clear
         ):
             needed = min(needed, first.share * _BY_CHANCE)
-        is_clear = self._law in trial.failures and trial.failures[self._law].clarity >= needed
-        if is_clear:
+        is_as_clear = self._law in trial.failures and trial.failures[self._law].clarity >= needed
+        if is_as_clear:
             self._shown[1:] = [*self._shown[1:][-2:], trial]
-        return is_clear
+        return is_as_clear

@@ -225,16 +225,15 @@ class BoundKernel:
         ]
         strayed = tuple(name for name, view in watched.items() if around(view) != before[name])
 
-        def read(arrays: Arrays) -> list[dict[str, Array]]:
+        def read(arrays: Arrays, are_gradients: bool = False) -> list[dict[str, Array]]:
             numbers = {name: self._number(each) for name, each in arrays.items()}
             if repeats := case.form.repeats:
-                shared = case.args.keys() - repeats.uncut.keys()
-                return folded(numbers, repeats, {*shared, *repeats.totals})
+                return folded(numbers, repeats, are_gradients)
             return [{name: each.copy() for name, each in numbers.items()}]
 
         # A trial may be kept as evidence, and must not keep a very large result alive.
         kept = {} if case.form.repeats else results
-        pairs = zip(read(results), read(gradients), strict=True)
+        pairs = zip(read(results), read(gradients, True), strict=True)
         first, *later = (
             Outcome(y, tuple(changed), lambda: read(kept)[0], strayed, d) for y, d in pairs
         )

@@ -27,7 +27,7 @@ _FEWEST = 3
 _POISONED = 4
 """So many cases of the usual size have their unused elements looked for. Each has other indices."""
 
-_MOST_WHOLE = 2**23
+_LARGEST_EXAMPLES = 2**23
 """Larger examples would take over a gigabyte to judge whole."""
 
 _SMALL = 20000
@@ -52,7 +52,7 @@ def whole_examples(search: Search) -> Iterator[Case]:
     form = search.kernel.forms[0]
     if form.repeats and form.has_examples and not search.broken:
         uncut = form.uncut()
-        if uncut.elements({}) <= _MOST_WHOLE:
+        if uncut.elements({}) <= _LARGEST_EXAMPLES:
             yield Recipe(uncut, {}, source="given").build(search.kernel.differentiates)
 
 

@@ -1,6 +1,6 @@
 """For a case that is part of a large input: the whole, and its results folded back."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -27,12 +27,14 @@ def _whole(part: Array, repeats: Repeats) -> Array:
 
 
 def folded(
-    results: Mapping[str, Array], repeats: Repeats, unrepeated: Collection[str] = ()
+    results: Mapping[str, Array], repeats: Repeats, are_gradients: bool
 ) -> list[dict[str, Array]]:
     """Each result on the first repeat; with each row from the repeat that is least like the first;
     and its least and its greatest over all of them."""
     each = {
-        name: [values.copy()] * 4 if name in unrepeated else _folded(name, values, repeats)
+        name: [values.copy()] * 4
+        if repeats.pools(name, are_gradients)
+        else _folded(name, values, repeats)
         for name, values in results.items()
     }
     return [{name: four[i] for name, four in each.items()} for i in range(4)]

@@ -37,6 +37,8 @@ MOST_OUTPUT = 1_000_000
 
 _PRELOADED = ["mathcheck.discovery", "mathcheck.runner.jobs", "mathcheck.properties.inputs.draws"]
 _IMPORT_SECONDS = 20
+_BETWEEN_CALLS = 10
+"""In timeouts. There a user's definition may run hundreds of times."""
 _EXIT_SECONDS = 1
 _POLL_SECONDS = 0.05
 
@@ -63,6 +65,9 @@ class Death(Exception):
 class _Journal:
     folder: Path
     deadline: Any
+    """When the present call or import must end, or 0."""
+    returned: Any
+    """When the last one ended."""
     timeout: float
     start: Path
     companion: Any
@@ -98,7 +103,7 @@ def watched(call: object = None) -> Iterator[None]:
             if printed >= MOST_OUTPUT:
                 os._exit(1)
             os.truncate(_journal.output, 0)
-        _journal.deadline.value = 0
+        _journal.returned.value, _journal.deadline.value = time.monotonic(), 0
 
 
 def report_companion(pid: int) -> None:
@@ -178,8 +183,8 @@ class Worker:
     def __init__(
         self, folder: Path, timeout: float, memory: float, stopping: threading.Event
     ) -> None:
-        deadline, companion = _context().RawValue("d", 0), _context().RawValue("q", 0)
-        self._journal = _Journal(folder, deadline, timeout, Path.cwd(), companion)
+        deadline, returned, companion = (_context().RawValue(kind, 0) for kind in "ddq")
+        self._journal = _Journal(folder, deadline, returned, timeout, Path.cwd(), companion)
         self._memory, self._stopping = memory, stopping
         self._pool: futures.ProcessPoolExecutor | None = None
 
@@ -191,6 +196,7 @@ class Worker:
         self._journal.output.write_bytes(b"")
         self._journal.deadline.value = 0
         future = self._last = (self._pool or self._launch()).submit(function, *args)
+        self._journal.returned.value = time.monotonic()
         while not futures.wait([future], _POLL_SECONDS).done:
             if self._stopping.is_set():
                 raise futures.CancelledError
@@ -237,8 +243,12 @@ class Worker:
         return False
 
     def _overrun(self) -> str | None:
-        if 0 < self._journal.deadline.value < time.monotonic():
-            return f"it hung: a call took more than {self._journal.timeout:g} s"
+        deadline, timeout = self._journal.deadline.value, self._journal.timeout
+        if 0 < deadline < time.monotonic():
+            return f"it hung: a call took more than {timeout:g} s"
+        patience = _BETWEEN_CALLS * timeout
+        if not deadline and self._journal.returned.value + patience < time.monotonic():
+            return f"it hung for {patience:g} s, perhaps in your definition or law"
         with suppress(psutil.NoSuchProcess):
             pid = self._journal.companion.value
             family = [self._usage, psutil.Process(pid)] if pid else [self._usage]

@@ -168,17 +168,21 @@ class _Judge:
             for longer in options:
                 other = replace(attempt, sizes=longer.sizes, most_accesses=_BRIEF)
                 with suppress(CannotCheck):
-                    result = self.run.spot_check(other)
-                    if result.verdict.failures:
-                        control = replace(other, sizes=longer.control, most_accesses=_AFFORDABLE)
-                        if not self.run.spot_check(control).verdict.failures:
-                            result = replace(result, is_certain=longer.is_faithful)
-                        elif (
-                            control.sizes != attempt.sizes
-                        ):  # It needs the other sizes as they are.
-                            continue
-                    yield other, result
-                    break
+                    if result := self._controlled(other, longer, attempt.sizes):
+                        yield other, result
+                        break
+
+    def _controlled(
+        self, attempt: Attempt, longer: other_sizes.Longer, passed: Sizes
+    ) -> Result | None:
+        """Its result, unless it fails only because the other sizes were made shorter."""
+        result = self.run.spot_check(attempt)
+        if not result.verdict.failures:
+            return result
+        control = replace(attempt, sizes=longer.control, most_accesses=_AFFORDABLE)
+        if not self.run.spot_check(control).verdict.failures:
+            return replace(result, is_certain=longer.is_faithful)
+        return result if longer.control == passed else None
 
     def _workloads(self, others: Sequence[Attempt]) -> Iterator[tuple[Attempt, Result]]:
         for other in others:

@@ -101,8 +101,8 @@ def _telling(
     window = max(form.landmarks, default=0) + 3  # A long one would come last, and may be cut off.
     yield from (each for each in own if window > _LONG / 4 and window in each.sizes.values())
     affordable = [each for each in own if each.source == "regimes" and each.elements < _AFFORDABLE]
+    lengths = [dim for dim in form.lengths if dim not in form.leading]
     for length in _TELLING_LENGTHS:
-        lengths = [dim for dim in form.lengths if dim not in form.leading]
         for dim in form.usual if 1 < length < _LONG else lengths:
             yield from islice((each for each in affordable if each.sizes[dim] == length), 1)
     if not form.batch:  # Its probes cost more, so the budget may end before the long ones.

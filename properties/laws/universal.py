@@ -208,7 +208,7 @@ EVERY_OP = (*_EVERY, gradient_matches_finite_differences, *UNUSUAL)
 
 def _in_later_repeats(claims: Iterable[list[Claim]]) -> list[Claim]:
     wrong = (claim for each in claims for claim in each if not claim.holds)
-    return [replace(claim, of=f"where the same rows come again, {claim.of}") for claim in wrong]
+    return [replace(claim, of=f"in a repeated row, {claim.of}") for claim in wrong]
 
 
 def _same_shapes(what: str, got: Sequence[Array], expected: Iterable[Array]) -> None:

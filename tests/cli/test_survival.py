@@ -157,3 +157,12 @@ def test_an_interrupt_during_the_import_replaces_an_earlier_green_report(tmp_pat
         run.terminate()
     assert run.returncode == 130
     assert 'errors="1"' in (tmp_path / "r.xml").read_text()
+
+
+def test_a_definition_that_hangs_is_no_failure_of_the_function(cli, monkeypatch):
+    monkeypatch.setattr("mathcheck.runner.workers._BETWEEN_CALLS", 1)
+    source = f"{SOUND}\ndef plain(x):\n    while np.abs(x).max() > 50: pass\n    return np.tanh(x)"
+    given = ["k.py:tanh", "k.py:plain", "--input", "n", "--timeout", "2"]
+    result = cli("compare", *given, files={"k.py": f"{source}\ntanh = np.tanh"})
+    assert result.exit_code == 2
+    assert "perhaps in your definition" in " ".join(result.output.split())
