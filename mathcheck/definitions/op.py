@@ -84,6 +84,7 @@ def op_from_definition(
         common_laws=EVERY_FUNCTION,
         poisons_unused=True,
         framework=call.framework,
+        needs_torch=study.definition.framework.name == "torch",
         held=frozenset(prepared.names),
     )
 

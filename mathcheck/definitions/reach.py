@@ -29,4 +29,4 @@ def reach(length: int, short: Trace, long: Trace) -> int:
     longest = length * (_LARGEST_INTERMEDIATE / large) ** (1 / power)
     if long.operations > short.operations:
         longest = min(longest, length * _MOST_OPERATIONS / long.operations)
-    return max(_LEAST_REACH, int(longest))
+    return max(_LEAST_REACH, int(longest) + 1)  # One past a block is the length to try.

@@ -38,6 +38,8 @@ _SMALL, _MOST_CONSTANTS = 4, 6
 """Lengths and values are tried at a definition's largest few constants. The ladder has the
 small."""
 
+_BLOCKS, _MOST_IN_BLOCKS = (64, 32, 16, 8), 2**18
+
 _RAGGED = 261
 """Past the usual blocks, and short enough that a count which is off by one shows."""
 
@@ -106,17 +108,28 @@ def with_sizes(form: Form, reach: Sizes, constants: Collection[float]) -> Form:
     thresholds = sorted(
         {abs(float(c)) for c in constants if 1 / LARGEST**2 < abs(c) < LARGEST} - {1}
     )
-    side = next((n for n in (64, 32, 16, 8) if n ** max(len(dims), 1) <= 2**18), 4)
     if len(dims) > 1 and not form.make:
+        side = _side(form, {})
         stresses.append(Stress(dims, (side, side + 3), EVERY_REGIME))
+    batch = dict.fromkeys(form.leading, 2) if _side(form, {}) < _BLOCKS[0] else {}
     return replace(
         form,
-        round=form.usual if form.make else dict.fromkeys(dims, side),
+        round=form.usual if form.make else dict.fromkeys(dims, _side(form, batch)) | batch,
         lengths=dims,
         stresses=tuple(stresses),
         landmarks=tuple(thresholds[-_MOST_CONSTANTS:]),
         realistic=_realistic(form, reach),
     )
+
+
+def _side(form: Form, given: Sizes) -> int:
+    """The largest block that all the other dimensions can have at once."""
+
+    def is_affordable(side: int) -> bool:
+        sizes = {**dict.fromkeys(form.usual, side), **given}
+        return max(math.prod(sizes.values()), form.elements(sizes)) <= _MOST_IN_BLOCKS
+
+    return next(filter(is_affordable, _BLOCKS), 4)
 
 
 def _realistic(form: Form, reach: Sizes) -> tuple[Sizes, ...]:

@@ -29,6 +29,8 @@ class Refused(CannotCheck):
 
 def bind(target: Target) -> BoundKernel:
     kernel, passing = _first_that_runs(target)
+    if _has_gradients_only_in_torch(kernel):
+        return bind(replace(target, framework="torch"))
     axes, kernel.axis = _axes(kernel, passing)
     kernel.forms = _accepted(kernel, axes)
     kernel.forms = [_without_ignored_parameters(kernel, form) for form in kernel.forms]
@@ -72,6 +74,19 @@ def _first_that_runs(target: Target) -> tuple[BoundKernel, Passing]:
         hint = ". If it takes tensors, name their framework" * lacks_a_method
         raise Refused(f"{telling}{hint}")
     return working[0]
+
+
+def _has_gradients_only_in_torch(kernel: BoundKernel) -> bool:
+    """An `autograd.Function` whose forward pass uses only methods runs on NumPy's arrays too."""
+    target = kernel.target
+    is_guess = kernel.framework.name == "numpy" and not target.framework
+    if not (is_guess and target.op.needs_torch and target.gradients) or target.grad:
+        return False
+    other = BoundKernel(target, frameworks.framework_named("torch"), kernel.forms)
+    try:
+        return bool(Trial(other, _attempt(kernel, kernel.forms)[0]).backward.gradients)
+    except (Broken, Inapplicable):
+        return False
 
 
 def _takes_another_dtype(kernel: BoundKernel) -> bool:

@@ -11,7 +11,7 @@ from mathcheck import frameworks
 from mathcheck.engine import explain, plan
 from mathcheck.engine.bind import Refused, bind
 from mathcheck.engine.budget import Budget, price
-from mathcheck.engine.kernel import BoundKernel
+from mathcheck.engine.kernel import BoundKernel, Raised
 from mathcheck.engine.reproducer import with_reproducer
 from mathcheck.engine.results import Verdict
 from mathcheck.engine.search import Search
@@ -104,13 +104,22 @@ def _meant_for(search: Search) -> str | None:
     target, raised = search.kernel.target, search.leads.get((runs, False))
     if target.framework or search.kernel.framework.name != "numpy" or not raised:
         return None
-    for name in frameworks.loaded()[1:]:
+    for name in frameworks.loaded()[1:] if _raises(search.kernel, raised.case) else ():
         other = BoundKernel(target, frameworks.framework_named(name))
         with suppress(Broken):
             results = other.raw(raised.case.without_cotangents()).values()
             if {*map(frameworks.framework_of, results)} == {name}:
                 return name
     return None
+
+
+def _raises(kernel: BoundKernel, case: Case) -> bool:
+    """As against returning the wrong thing."""
+    try:
+        kernel.raw(case.without_cotangents())
+    except Broken as error:
+        return isinstance(error, Raised)
+    return False
 
 
 @contextmanager

@@ -44,6 +44,9 @@ _TELLING_VALUES = (
 )
 """The same among regimes, for an op whose rows cannot each hold another."""
 
+_CHEAP = 2**14
+"""Judging this many elements takes a few times as long as the smallest case does."""
+
 _AFFORDABLE = 2**19
 """A larger probe waits for its turn by cost, however much it finds."""
 
@@ -74,14 +77,14 @@ def probes(forms: Sequence[Form], layouts: Sequence[str], sparing: bool) -> list
         for stress in form.stresses if form in main else _brief(form, sparing):
             for length in (n for n in stress.lengths if not sparing or n in _SPARING_LENGTHS):
                 rest += [*_stressed(form, stress, length, next(turn))] * stress.variants
-    first = [*_telling(forms, layouts, rest)]
+    first = [*_telling(forms, layouts, rest, sparing)]
     rest = [each for each in rest if not any(each is other for other in first)]
     ordered = first + sorted(rest, key=lambda each: int(each.elements).bit_length() // 3)
     return [replace(recipe, variant=variant) for variant, recipe in enumerate(ordered)]
 
 
 def _telling(
-    forms: Sequence[Form], layouts: Sequence[str], rest: Sequence[Recipe]
+    forms: Sequence[Form], layouts: Sequence[str], rest: Sequence[Recipe], sparing: bool
 ) -> Iterator[Recipe]:
     """Each crosses as much as it can: on a large fixed size there is time for only a few."""
     form = forms[0]
@@ -107,8 +110,20 @@ def _telling(
             yield from islice((each for each in affordable if each.sizes[dim] == length), 1)
     if not form.batch:  # Its probes cost more, so the budget may end before the long ones.
         yield from (each for each in long if each.elements < _AFFORDABLE)
+        yield from () if form.make or sparing else _furthest(form)
     for other in (each for each in forms[1:] if each.rank > 2):
         yield from _crossed(other, other.usual, KEY_REGIMES if other.batch else [Regime(scale=10)])
+
+
+def _furthest(form: Form) -> Iterator[Recipe]:
+    """Each dimension as long as it can be, with all the others at 1."""
+    for dim in form.usual if len(form.usual) > 2 else ():
+        lengths = [n for each in form.stresses if each.dims == (dim,) for n in each.lengths]
+        if 0 < (longest := max(lengths, default=0)) < _LONG:  # That was the reach beside 2s.
+            lengths.append(2 * longest - 1)
+        alone = ({**dict.fromkeys(form.usual, 1), dim: n} for n in sorted(lengths, reverse=True))
+        for sizes in islice((each for each in alone if form.elements(each) < _AFFORDABLE), 1):
+            yield Recipe(form, sizes, (Regime(scale=2),), along=dim, revealing=True)
 
 
 def _given(form: Form) -> Iterator[Recipe]:
@@ -218,7 +233,7 @@ def _brief(form: Form, sparing: bool) -> list[Stress]:
 
 def _stressed(form: Form, stress: Stress, length: int, turn: int) -> Iterator[Recipe]:
     others = form.usual if length < _LONG else dict.fromkeys(form.usual, stress.beside)
-    sizes = {**others, **dict.fromkeys(stress.dims, length)}
+    sizes = _lightened(form, {**others, **dict.fromkeys(stress.dims, length)}, stress.dims)
     if not stress.regimes:
         yield Recipe(form, sizes, (Regime(scale=3),), along=stress.dims[0], revealing=True)
         return
@@ -230,6 +245,17 @@ def _stressed(form: Form, stress: Stress, length: int, turn: int) -> Iterator[Re
         regimes = tuple(regimes[(3 * turn + i) % len(regimes)] for i in range(3))
     for recipe in _crossed(form, sizes, regimes):
         yield replace(recipe, along=stress.dims[0], revealing=stress.variants == 1)
+
+
+def _lightened(form: Form, sizes: Sizes, kept: Sequence[str]) -> Sizes:
+    """Several short dimensions multiply, and would use up the budget before any gets long."""
+    if form.batch or form.make:
+        return sizes
+    for length, most in ((2, _CHEAP), (1, _AFFORDABLE // 2)):
+        for dim in reversed([*form.usual]):
+            if dim not in kept and form.elements(sizes) > most:
+                sizes = {**sizes, dim: min(sizes[dim], length)}
+    return sizes
 
 
 def _crossed(form: Form, sizes: Sizes, regimes: Sequence[Regime], rows: int = 0) -> list[Recipe]:

@@ -44,7 +44,11 @@ def ignores_uninitialised_memory(f: Trial, *args: Array) -> Iterator[Claim]:
         if all(claims := f.claims_on(poisoned)):
             return
         zeroed = f.kernel.call(case, fresh=0)
-        if zeroed.is_same(poisoned) or not zeroed.is_same(f.kernel.call(case, fresh=0)):
+        # A stale cache or a race changes the result too, whatever the memory held.
+        turns = ((0, zeroed), (np.nan, poisoned), (np.nan, poisoned), (0, zeroed))
+        if zeroed.is_same(poisoned) or not all(
+            f.kernel.call(case, fresh=fresh).is_same(before) for fresh, before in turns
+        ):
             return
     except Broken as error:
         raise Inapplicable from error
@@ -52,8 +56,13 @@ def ignores_uninitialised_memory(f: Trial, *args: Array) -> Iterator[Claim]:
 
 
 @law(group="values", gate=True)
-def ignores_unused_elements(f: Trial, *args: Array) -> Iterator[Claim]:
+def ignores_unused_elements(f: Trial, *args: Array) -> list[Claim]:
     """NaN in an element that the op does not use, such as a free slot, stays out of the result."""
     if not any(np.isnan(x.sum()) and np.isnan(x).any() for x in args if is_real(x)):
         raise Inapplicable
-    return (claim.only(np.isnan(claim.got)) for claim in f.value_claims)
+    if all(f.value_claims):
+        return []
+    # A NaN that it gives on clean memory too is another fault.
+    clean = f.on(*(np.where(np.isnan(x), 1, x) if is_real(x) else x for x in args)).called()
+    pairs = zip(f.value_claims, clean.results, strict=True)
+    return [claim.only(np.isnan(claim.got) & ~np.isnan(y)) for claim, y in pairs]

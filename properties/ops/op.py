@@ -28,6 +28,8 @@ class Op:
     """Whether NaN in an element that it does not use must stay out of a kernel's result too."""
     framework: str | None = None
     """The one to try first."""
+    needs_torch: bool = False
+    """Whether it was made from a definition that NumPy cannot run."""
     held: frozenset[str] = frozenset()
     """The names of the arrays that it holds itself, if it was made from a module."""
 

@@ -270,7 +270,7 @@ def test_one_cause_is_named(fn, op, dtype, cause):
 
 def test_a_function_that_gets_shapes_wrong_is_given_no_long_input():
     sizes = []
-    check(lambda x: sizes.append(x.size) or lost_axis(x), "softmax", axis=-1)
+    check(lambda x: sizes.append(x.size) or lost_axis(x), "softmax", axis=-1, framework="numpy")
     assert max(sizes) < 10_000
 
 
