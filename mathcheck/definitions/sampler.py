@@ -219,7 +219,7 @@ class Sampler:
         if not (sample or self._keeps_range):
             self._keeps_range = True
             return self._sample(noise)
-        self._trace.jumps |= noise.trace.jumps
+        self._trace.jumps |= noise.trace.jumps or noise.trace.has_kinks
         is_blind = sample and not self._is_traceable
         own = self._own(self._run(case, FLOAT32) or sample, sample) if is_blind else {}
         return {

@@ -51,6 +51,8 @@ class Trace:
     """Whether it has any arithmetic on real numbers."""
     jumps: bool = False
     """Whether a small error may change the result by a lot, as a comparison's does."""
+    has_kinks: bool = False
+    """Whether a rounded value meets a kink, past which its error shows in only some samples."""
     is_opaque: bool = False
     """Whether it calls an operation whose steps are not known."""
     casts: bool = False
@@ -113,6 +115,7 @@ class Noise:
         trace.operations += 1
         trace.is_opaque |= is_on_reals and name not in operations.KNOWN
         trace.jumps |= trace.is_opaque or (is_on_reals and name in operations.JUMPING)
+        trace.has_kinks |= trace.rounds and is_on_reals and name in operations.KINKED
         trace.constants.update(each for each in constants if type(each) in (int, float))
         return name not in operations.EXACT and name not in operations.JUMPING
 

@@ -34,6 +34,9 @@ JUMPING = (RANKING - EXACT) | _names("""
     greater_equal gt heaviside invert isfinite isinf isnan le less less_equal logical_and
     logical_not logical_or lt ne nonzero not_equal quantise rint round sgn sign threshold trunc
 """)
+KINKED = _names("clamp clamp_max clamp_min clip fmax fmin hardtanh leaky_relu maximum minimum relu")
+"""They are flat on one side, where they hide the error of what they are given."""
+
 PRODUCTS = _names("""
     addbmm addmm addmv baddbmm bmm convolution dot einsum inner matmul mm mv tensordot
     scaled_dot_product_flash_attention_for_cpu vecdot
