@@ -9,7 +9,7 @@ from mathcheck import frameworks
 from mathcheck.arguments import dtypes_to_check, make_settings, make_target
 from mathcheck.engine.sweep import Sweep, bind_for_sweep, parts, sweep_part, total
 from mathcheck.engine.target import Function
-from mathcheck.engine.verdict import judge_input, reach_verdict
+from mathcheck.engine.verdict import Input, judge_inputs, reach_verdict
 from mathcheck.errors import CannotCheck
 from mathcheck.marks import unmarked
 from mathcheck.names import dtype_named
@@ -162,13 +162,13 @@ def replay(
     if not all(each.size for each in arrays):
         raise CannotCheck("replay cannot check an empty array.")
     (dtype,) = dtypes_to_check(dtype or first_dtype(arrays), op, inputs)
-    verdict = judge_input(
-        make_target(fn, op, dtype, **settings),
-        make_settings(strict=strict),
+    given = Input(
         arrays,
         [frameworks.as_numpy(each) for each in cotangents],
         {name: frameworks.as_numpy(each) for name, each in (parameters or {}).items()},
     )
+    target = make_target(fn, op, dtype, **settings)
+    verdict = judge_inputs(target, make_settings(strict=strict), given)
     if verdict.status == "not checked":
         raise CannotCheck("The definition raises on this input, so nothing can be checked.")
     return _passed(Report((verdict,)))

@@ -10,7 +10,7 @@ import numpy as np
 from mathcheck.definitions.op import dtype_for, op_from_definition
 from mathcheck.engine.target import Function, Settings, Target, name_of
 from mathcheck.errors import CannotCheck, describe, unknown
-from mathcheck.frameworks.state import isolated
+from mathcheck.frameworks.state import isolated, seeded
 from mathcheck.marks import unmarked
 from mathcheck.names import dtype_named, dtypes_named, op_named
 from mathcheck.properties.inputs.forms import Axis
@@ -99,7 +99,8 @@ def _instance(fn: Function) -> Function:
     if not isinstance(fn, type) or hasattr(fn, "backward"):
         return fn
     try:
-        instance: Function = fn()
+        with seeded(0):  # Two classes with the same layers then get the same weights.
+            instance: Function = fn()
     except Exception as error:
         raise CannotCheck(
             f"{fn.__name__} is a class that needs arguments; name an instance. {describe(error)}"

@@ -48,7 +48,7 @@ def op_from_definition(
     names = _parameters(definition)
     kernel = frameworks.framework_named(frameworks.home_of(fn)).prepare(fn, dtype)
     prepared = adapter.prepare(definition, dtype, like=kernel)
-    held, left_out = weights.shared(kernel, prepared, vary)
+    held, renamed, left_out = weights.shared(kernel, prepared, vary)
 
     def form_of(call: Call) -> Form:
         return limits.narrow(in_dtype(call.form(names), dtype), dtype)
@@ -85,7 +85,8 @@ def op_from_definition(
         poisons_unused=True,
         framework=call.framework,
         needs_torch=study.definition.framework.name == "torch",
-        held=frozenset(prepared.names),
+        held=frozenset({*prepared.names, *renamed.values()}),
+        renamed=renamed,
     )
 
 

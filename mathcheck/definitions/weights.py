@@ -1,6 +1,9 @@
-"""The tensors that two modules share by name, as arguments of their own."""
+"""The tensors that two modules share, as arguments of their own."""
 
-from collections.abc import Iterator
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,10 +14,21 @@ from mathcheck.properties.inputs.forms import HELD, Argument
 from mathcheck.properties.inputs.given import Fixed
 from mathcheck.properties.precision import DTYPES, Array, widen
 
+_Held = Mapping[str, tuple[Array, bool]]
 
-def shared(kernel: Prepared, definition: Prepared, vary: bool) -> tuple[list[Argument], list[str]]:
-    """The arguments, and in words the parameters that could not be made such."""
+
+class Shared(NamedTuple):
+    arguments: list[Argument]
+    renamed: dict[str, str]
+    """The kernel's name for each parameter that the definition calls otherwise."""
+    left_out: list[str]
+    """In words, the parameters that could not be made arguments."""
+
+
+def shared(kernel: Prepared, definition: Prepared, vary: bool) -> Shared:
     ours, theirs = definition.held(), kernel.held()
+    renamed = _renamed(ours, theirs)
+    theirs |= {name: theirs.pop(other) for name, other in renamed.items()}
     arguments, unequal = [], []
     for name in (name for name in ours if name in theirs):
         (values, is_trained), (other, _) = ours[name], theirs[name]
@@ -28,14 +42,46 @@ def shared(kernel: Prepared, definition: Prepared, vary: bool) -> tuple[list[Arg
         elif is_trained or _is_statistic(name, values):
             arguments.append(_argument(name, other, is_trained, vary))
     alone = [name for name, (_, is_trained) in theirs.items() if is_trained and name not in ours]
-    return arguments, list(_left_out(unequal, alone if ours else []))
+    hidden = [
+        name
+        for name, (values, is_trained) in ours.items()
+        if vary and is_trained and name not in theirs and _is_constant(values)
+    ]
+    return Shared(arguments, renamed, list(_left_out(unequal, alone if ours else [], hidden)))
+
+
+def _renamed(ours: _Held, theirs: _Held) -> dict[str, str]:
+    """Parameters under different names are one if no other has their shape and values, or else
+    those and the last two words of their names."""
+    pairs: dict[str, str] = {}
+    for words in (0, 2):
+        mine = _alike(ours, {*theirs, *pairs}, words)
+        others = _alike(theirs, {*ours, *pairs.values()}, words)
+        pairs |= {
+            names[0]: others[key][0]
+            for key, names in mine.items()
+            if len(names) == len(others[key]) == 1
+        }
+    return pairs
+
+
+def _alike(held: _Held, paired: set[str], words: int) -> dict[object, list[str]]:
+    groups = defaultdict[object, list[str]](list)
+    for name, (values, is_trained) in held.items():
+        if is_trained and name not in paired:
+            ending = re.split(r"[._]", name)[::-1][:words]
+            groups[values.shape, values.flat[:64].tobytes(), *ending].append(name)
+    return groups
+
+
+def _is_constant(values: Array) -> bool:
+    return bool(values.size and (values == values.flat[0]).all() and np.isfinite(values.flat[0]))
 
 
 def _argument(name: str, values: Array, is_trained: bool, vary: bool) -> Argument:
     # A trained value shows a fault by itself, but a 1 or a 0 hides one.
-    is_constant = values.size and (values == values.flat[0]).all() and np.isfinite(values.flat[0])
     dtype = values.dtype.name
-    is_varied = vary and is_constant and dtype in DTYPES
+    is_varied = vary and _is_constant(values) and dtype in DTYPES
     domain = (
         Parameter(float(values.flat[0]), given=values)
         if is_varied
@@ -52,7 +98,7 @@ def _is_statistic(name: str, values: Array) -> bool:
     )
 
 
-def _left_out(unequal: list[str], alone: list[str]) -> Iterator[str]:
+def _left_out(unequal: list[str], alone: list[str], hidden: list[str]) -> Iterator[str]:
     if unequal:
         yield (
             f"other values and the gradients of {listed(unequal)}, which differ between the two "
@@ -60,3 +106,5 @@ def _left_out(unequal: list[str], alone: list[str]) -> Iterator[str]:
         )
     if alone:
         yield f"other values and the gradients of {listed(alone)}, which the definition lacks"
+    if hidden:
+        yield f"other values of {listed(hidden)}: the function has no parameter to match"

@@ -69,7 +69,7 @@ def _first_that_runs(target: Target) -> tuple[BoundKernel, Passing]:
             working.append((kernel, passing))
             break
     if not working:
-        telling = most_telling(errors)
+        telling = most_telling(reversed(errors) if target.op.needs_torch else errors)
         lacks_a_method = isinstance(telling.__cause__, AttributeError) and "ndarray" in str(telling)
         hint = ". If it takes tensors, name their framework" * lacks_a_method
         raise Refused(f"{telling}{hint}")

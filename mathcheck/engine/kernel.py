@@ -110,7 +110,8 @@ class BoundKernel:
         return self._outcome(case, self._given_gradient if is_given else self._training)
 
     def _forward(self, case: Case, arrays: Arrays) -> Arrays:
-        with self.prepared.holding(case.form.held(arrays)):
+        held, renamed = case.form.held(arrays), self.target.op.renamed
+        with self.prepared.holding({renamed.get(name, name): x for name, x in held.items()}):
             result = case.form.call(self.prepared.fn, arrays)
         if result is None and self.limits.in_place and not (case.form.buffers or case.form.state):
             result = arrays[case.first]

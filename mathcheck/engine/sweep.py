@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 import numpy as np
@@ -44,7 +44,7 @@ class Sweep:
     """The errors on a stretch of values. Stretches add up with `+`."""
 
     histogram: tuple[int, ...] = (0,) * (len(ULP_EDGES) + 1)
-    binades: tuple[tuple[float, float], ...] = ()
+    binades: tuple[tuple[float, float], ...] = field(default=(), repr=False)
     """For each signed power of two, the worst error in ULP from there to the next."""
     worst: Worst = Worst()
     """By error in ULP."""

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -66,21 +67,23 @@ def reach_verdict(target: Target, settings: Settings) -> Verdict:
         return _verdict(search, explain.failures(search), settings)
 
 
+class Input(NamedTuple):
+    """With no `args`, it stands for the op's own examples."""
+
+    args: Sequence[Array]
+    cotangents: Sequence[Array]
+    parameters: Mapping[str, Array]
+
+
 @isolated()
-def judge_input(
-    target: Target,
-    settings: Settings,
-    args: Sequence[Array],
-    cotangents: Sequence[Array],
-    parameters: Mapping[str, Array],
-) -> Verdict:
-    """Apply every law to one input. With no `args`, that is the op's own examples."""
+def judge_inputs(target: Target, settings: Settings, *inputs: Input) -> Verdict:
+    """Apply every law to each input, as far as the first that breaks one."""
     kernel = bind(target)
     laws = [law for law in _laws(kernel, settings) if not (law.note or law.ordinary)]
     search = Search(kernel, laws, Budget(0))
-    cases = list(_cases(kernel, args, cotangents, parameters))
+    cases = [case for each in inputs for case in _cases(kernel, each)]
     if not cases:
-        shapes = ", ".join(str(values.shape) for values in (*args, *cotangents))
+        shapes = ", ".join(str(values.shape) for values in (*inputs[0].args, *inputs[0].cotangents))
         raise CannotCheck(
             f"{target.name} takes no arrays of the shapes {shapes} as {target.op.name}."
         )
@@ -163,20 +166,16 @@ def _laws(kernel: BoundKernel, settings: Settings) -> list[Law]:
     return [*laws, *kernel.framework.laws, *target.laws]
 
 
-def _cases(
-    kernel: BoundKernel,
-    args: Sequence[Array],
-    cotangents: Sequence[Array],
-    parameters: Mapping[str, Array],
-) -> Iterator[Case]:
+def _cases(kernel: BoundKernel, arrays: Input) -> Iterator[Case]:
     """The arrays in each form that their shapes fit."""
+    args, cotangents, parameters = arrays
     for form in kernel.forms:
         case = Recipe(form, form.usual, source="given").build()
         names = [each.name for each in case.form.arguments if not each.is_held]
         if len(args) not in (0, len(names)) or len(cotangents) not in (0, len(case.form.outputs)):
             continue
         given = dict(zip(names, args, strict=False)) | {
-            HELD + name: x for name, x in parameters.items()
+            HELD + name: x for name, x in parameters.items() if HELD + name in case.args
         }
         given |= {each.name: g for each, g in zip(case.form.cotangents, cotangents, strict=False)}
         plain = {name: np.array(values, order="C") for name, values in given.items()}
@@ -214,12 +213,15 @@ def _left_out(search: Search) -> Iterator[str]:
     if kernel.differentiates and gradient_matches_reference not in search.applied:
         yield "gradients (the definition has none on any input that was tried)"
     if search.is_cut_short:
-        yield "some kinds of input, since each is so large; more effort tries more"
+        yield "some kinds of input, since each costs so much; more effort tries more"
     spared = [law for law in search.laws if law.every > 1 and law not in search.applied]
     if search.is_brief and spared:
         yield f"the laws that cost extra calls, which need an effort of {_SOME} or more"
     if tally.blank:
         yield f"{counted(tally.blank, 'more input')}, where the allowance is as large as the result"
     if (share := tally.undefined / max(tally.turns, 1)) >= _WORTH_SAYING:
-        yield f"{share:.1%} of the results, where the definition overflows, is undefined or raises"
+        yield (
+            f"{share:.1%} of the results, where the definition overflows, is undefined, raises or "
+            "has too many ties"
+        )
     yield from target.op.oracle.caveats

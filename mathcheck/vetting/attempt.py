@@ -61,6 +61,8 @@ class Result:
     """The problem's own input."""
     launches: bool
     """Whether it ran a kernel of its own. On a GPU, whether it has one."""
+    discards: bool = False
+    """What its kernels store never reaches its result."""
     uses_tf32: bool = False
     """A GPU would round the operands of one of its products, which the interpreter does not."""
     refuses: bool = False

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import torch
 from mathcheck import frameworks
 from mathcheck.engine.results import Verdict
 from mathcheck.engine.target import Target
-from mathcheck.engine.verdict import judge_input
+from mathcheck.engine.verdict import Input, judge_inputs
 from mathcheck.errors import CannotCheck, describe
 from mathcheck.frameworks.state import isolated
 from mathcheck.frameworks.triton.detection import reaches_triton
@@ -23,9 +24,11 @@ from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.forms import HELD
 from mathcheck.properties.inputs.layouts import LAYOUTS
 from mathcheck.properties.inputs.recipes import Recipe
+from mathcheck.properties.inputs.regimes import Regime
 from mathcheck.properties.laws import memory, universal
+from mathcheck.properties.laws.failure import Failure
 from mathcheck.properties.laws.universal import runs
-from mathcheck.properties.precision import Array, is_real
+from mathcheck.properties.precision import Array, is_identical, is_real
 from mathcheck.runner.deaths import with_failure
 from mathcheck.runner.workers import watched
 from mathcheck.vetting import fairness
@@ -49,6 +52,9 @@ _ON_ONE_INPUT = (
 )
 """The other laws take more calls, and seldom depend on a size, layout or dtype."""
 
+_ACROSS_BLOCKS = (Regime("rising", 10), Regime(scale=3))
+"""In a problem's own `rand`, all blocks have the same maximum, and so need no rescaling."""
+
 _LARGE_EFFORT = 0.3
 """The share of the effort that a large problem gets: the least that leaves no other law out."""
 
@@ -70,33 +76,37 @@ def search(attempt: Attempt) -> Result:
             verdict = fairness.fair_verdict(target, run.referee, settings)
         if not verdict.failures and run.referee.ask(Referee.is_constant):
             raise CannotCheck(_CONSTANT)
+        if verdict.status == "passed" and result.launches:
+            result = replace(result, discards=run.discards_kernels())
         unchecked = (*verdict.unchecked, *left_out)
         if verdict.status == "not checked" and verdict.samples:
             unchecked = (_TOO_SENSITIVE, *unchecked)
         return replace(result, verdict=replace(verdict, unchecked=unchecked))
 
 
-def spot_check(attempt: Attempt, like: Case | None = None, layouts: Sequence[str] = ()) -> Result:
-    """One input: the problem's own, or values `like` another's. It is tried in each layout."""
+def spot_check(
+    attempt: Attempt, like: Failure | None = None, layouts: Sequence[str] = (), varied: bool = False
+) -> Result:
+    """The problem's own input, or values `like` those of a failure, in each of the layouts.
+
+    If `varied`, one input with a wider range follows.
+    """
     with _running(attempt) as run:
         result = run.rehearsed()
         if result.verdict.failures:
             return result
         target = replace(run.target, op=replace(run.target.op, common_laws=_ON_ONE_INPUT))
         form = target.op.signature.form(target.ranks[0], None, 0, {})
-        case = Recipe(form, form.usual, source="given").build(attempt.gradients)
-        arrays = _tiled(like, case) if like else case.arrays
-        passed = [arrays[name] for name in case.args if not name.startswith(HELD)]
-        cotangents = [arrays[name] for name in case.cotangents]
-        refused: list[str] = []
-        for layout in layouts or ["contiguous"]:
-            args = [LAYOUTS[layout](each) for each in passed]
-            verdict = judge_input(target, attempt.settings, args, cotangents, form.held(arrays))
-            refused += verdict.unchecked
-            if verdict.failures:
-                break
-        verdict = fairness.without_shared_failures(verdict, run.referee)
-        return replace(result, verdict=replace(verdict, unchecked=tuple(dict.fromkeys(refused))))
+        recipes = [Recipe(form, form.usual, source="given")]
+        recipes += [Recipe(form, form.usual, _ACROSS_BLOCKS, revealing=True)] * varied
+        cases = [each.build(attempt.gradients) for each in recipes]
+        inputs = (
+            _as_input(_tiled(like, case) if like else case, layout)
+            for case in cases
+            for layout in layouts or ["contiguous"]
+        )
+        verdict = judge_inputs(target, attempt.settings, *inputs)
+        return replace(result, verdict=fairness.without_shared_failures(verdict, run.referee))
 
 
 def would_launch(attempt: Attempt) -> bool:
@@ -134,6 +144,7 @@ class _Run:
             self.fn, self.buffers = attempt.solution.instantiate(attempt.sizes)
             if in_eval_mode:
                 self.fn.eval()
+        self._own_results: list[Array] = []
         self._has_triton = attempt.has_triton or reaches_triton(self.fn)
 
     @cached_property
@@ -145,19 +156,12 @@ class _Run:
 
     def rehearsed(self) -> Result:
         """One call on the problem's own input. To raise on that is a failure, and no refusal."""
-        attempt, (case, given) = self.attempt, self.referee.ask(Referee.example, self.buffers)
-        prepared = frameworks.framework_named("torch", attempt.device).prepare(self.fn, self.dtype)
-        args = trees.mapped(lambda _, leaf: _copied(leaf, attempt.device), given)
+        attempt, case = self.attempt, self._example[0]
         result = Result(Verdict("", "", self.dtype, "torch"), case, launches=True)
         detail, activity = "", None
         try:
-            with (
-                watched((case,)),
-                self._interpreting(self._has_triton) as activity,
-                torch.no_grad(),
-                prepared.holding({}),
-            ):
-                prepared.fn(*args)
+            with self._interpreting(self._has_triton) as activity:
+                self._own_results = self._on_own_input()
         except CannotCheck:
             raise
         except ImportError as error:
@@ -175,6 +179,28 @@ class _Run:
         on_gpu = attempt.device != "cpu"
         return replace(result, launches=on_gpu and (self._has_triton or attempt.builds_extension))
 
+    def discards_kernels(self) -> bool:
+        """Whether the results of the rehearsal stay the same when its kernels store only NaN."""
+        with suppress(Exception), self._interpreting(self._has_triton) as activity:
+            if activity:
+                activity.stores_nan = True
+                is_same = all(map(is_identical, self._on_own_input(), self._own_results))
+                return is_same and not activity.stored_others
+        return False
+
+    @cached_property
+    def _example(self) -> tuple[Case, list[Any]]:
+        return self.referee.ask(Referee.example, self.buffers)
+
+    def _on_own_input(self) -> list[Array]:
+        """What it returns, and its arguments afterwards."""
+        (case, given), device = self._example, self.attempt.device
+        prepared = frameworks.framework_named("torch", device).prepare(self.fn, self.dtype)
+        args = trees.mapped(lambda _, leaf: _copied(leaf, device), given)
+        with watched((case,)), torch.no_grad(), prepared.holding({}):
+            leaves = trees.leaves((prepared.fn(*args), args)).values()
+        return [frameworks.as_numpy(each).copy() for each in leaves if torch.is_tensor(each)]
+
     def _interpreting(self, has_triton: bool) -> AbstractContextManager[Any]:
         if not has_triton or self.attempt.device != "cpu":
             return nullcontext()
@@ -187,13 +213,22 @@ def _copied(leaf: Any, device: str) -> Any:
     return leaf.to(device, copy=True) if torch.is_tensor(leaf) else leaf
 
 
-def _tiled(like: Case, case: Case) -> dict[str, Array]:
-    """The arrays of a case, with the real values that vary repeated from another's."""
-    arrays = case.arrays
-    for name in arrays.keys() & like.arrays.keys():
-        values, shape = like.arrays[name], arrays[name].shape
+def _as_input(case: Case, layout: str) -> Input:
+    args = [LAYOUTS[layout](x) for name, x in case.args.items() if not name.startswith(HELD)]
+    return Input(args, [*case.cotangents.values()], case.form.held(case.args))
+
+
+def _tiled(like: Failure, case: Case) -> Case:
+    """The case with the real values that vary repeated from those of a failure.
+
+    Along an axis that is shorter here, they start at the element that was wrong.
+    """
+    arrays, wrong = {}, like.miss.index if like.miss else ()
+    for name in case.arrays.keys() & like.case.arrays.keys():
+        values, shape = like.case.arrays[name], case.arrays[name].shape
         varies = is_real(values) and case.form.named[name].domain.varies
         if varies and values.size and values.ndim == len(shape) > 0:
-            places = (np.arange(n) % old for n, old in zip(shape, values.shape, strict=True))
+            axes = zip(shape, values.shape, chain(wrong, repeat(0)), strict=False)
+            places = ((np.arange(n) + at * (n < old)) % old for n, old, at in axes)
             arrays[name] = values[np.ix_(*places)]
-    return arrays
+    return case.with_arrays(arrays)

@@ -19,6 +19,7 @@ from mathcheck.properties.laws.universal import (
     gradient_runs,
     has_right_shape,
     leaves_inputs_unchanged,
+    leaves_results_unchanged,
     runs,
 )
 from mathcheck.runner.deaths import with_failure
@@ -43,6 +44,8 @@ _LAYOUTS = ("transposed", "sliced", "strided")
 
 _OF_THE_AUTOTUNER = ("holds_in_every_configuration", "survives_tuning")
 """Laws that apply only once one configuration is right. Their module needs Triton."""
+
+_AT_ANY_SIZE = {leaves_inputs_unchanged.name, leaves_results_unchanged.name}
 
 _OF_A_PARTIAL_BLOCK = {
     *(law.name for law in (runs, has_right_shape, gradient_runs)),
@@ -118,7 +121,7 @@ class _Judge:
         if not result.verdict.failures or result.is_certain or attempt.sizes == real:
             return attempt, result
         failure, failing = result.verdict.failures[0], [(attempt, result)]
-        if failure.law == leaves_inputs_unchanged.name:  # It would at any size.
+        if failure.law in _AT_ANY_SIZE:
             return attempt, result
         others, nearer = self._nearer(attempt)
         for other in others:
@@ -126,7 +129,7 @@ class _Judge:
             if real in sizes or (any(map(nearer.is_faithful, sizes)) and not nearer.may_hide_sizes):
                 break
             with suppress(CannotCheck):
-                again = self.run.spot_check(other, like=failure.case)
+                again = self.run.spot_check(other, like=failure)
                 again = again if again.verdict.failures else self.run.search(other)
                 if again.verdict.status == "passed":
                     self._set_aside("size", _differences(attempt.sizes, other.sizes), result)
@@ -165,22 +168,24 @@ class _Judge:
         """A kernel that handles only one block is right on a length that was shrunk to one."""
         given = attempt.problem, attempt.solution, attempt.sizes
         for options in self.run.ask(other_sizes.longer, *given):
-            for longer in options:
+            unfit: list[Sizes] = []
+            for longer in (each for each in options if each.control not in unfit):
                 other = replace(attempt, sizes=longer.sizes, most_accesses=_BRIEF)
                 with suppress(CannotCheck):
                     if result := self._controlled(other, longer, attempt.sizes):
                         yield other, result
                         break
+                    unfit.append(longer.control)
 
     def _controlled(
         self, attempt: Attempt, longer: other_sizes.Longer, passed: Sizes
     ) -> Result | None:
         """Its result, unless it fails only because the other sizes were made shorter."""
-        result = self.run.spot_check(attempt)
+        result = self.run.spot_check(attempt, varied=True)
         if not result.verdict.failures:
             return result
         control = replace(attempt, sizes=longer.control, most_accesses=_AFFORDABLE)
-        if not self.run.spot_check(control).verdict.failures:
+        if not self.run.spot_check(control, varied=True).verdict.failures:
             return replace(result, is_certain=longer.is_faithful)
         return result if longer.control == passed else None
 
@@ -194,8 +199,8 @@ class _Judge:
                 )
 
     def _try_beyond_the_problem(self, attempt: Attempt, result: Result) -> None:
-        if not result.launches:
-            self.beyond.append(("no kernel", _only_calls_pytorch(result.case)))
+        if result.discards or not result.launches:
+            self.beyond.append(("no kernel", _only_calls_pytorch(result)))
         is_wide = result.verdict.dtype in ("float32", "float64")
         if result.uses_tf32 and is_wide and not attempt.limits.operands:
             self.beyond.append(("tf32", _rounds_to_tf32(result.case)))
@@ -237,9 +242,12 @@ class _Judge:
         return [replace(attempt, sizes=each) for each in nearer.candidates], nearer
 
 
-def _only_calls_pytorch(case: Case) -> Failure:
+def _only_calls_pytorch(result: Result) -> Failure:
     statement = "A solution runs a kernel of its own."
-    return Failure("launches_a_kernel", statement, "state", case, "it only calls PyTorch")
+    detail = "it discards what its kernel stores, and " * result.discards
+    return Failure(
+        "launches_a_kernel", statement, "state", result.case, f"{detail or 'it '}only calls PyTorch"
+    )
 
 
 def _rounds_to_tf32(case: Case) -> Failure:

@@ -17,6 +17,9 @@ _NEARER_ALLOWANCE, _LONGER_ALLOWANCE = 128, 16
 _LONG, _SHORT = 4096, 16
 """Past every usual block of a kernel that loops, and what the other sizes give way to."""
 
+_FURTHEST = (2**20, 2**18, 2**16, 2**14, 2**12)
+"""A carry, a second stage or a capped loop goes wrong only after many blocks."""
+
 
 @dataclass(frozen=True)
 class Nearer:
@@ -76,23 +79,32 @@ def nearer(problem: Problem, solution: Solution, sizes: Sizes) -> Nearer:
 
 
 def longer(problem: Problem, solution: Solution, sizes: Sizes) -> list[list[Longer]]:
-    """For each shrunk size, affordable lengths up to a few blocks, longest first.
+    """For each shrunk size, affordable lengths from the real one down.
 
     A size that equals others is made longer alone, since together they soon cost too much.
     """
     real, block = problem.sizes, reliance.largest_block(solution)
-    top, limit = max(_LONG, 2 * block), _LONGER_ALLOWANCE * BUDGET
+    top, limit = max(_LONG, 4 * block), _LONGER_ALLOWANCE * BUDGET
     if cost_if_it_runs(problem, sizes) > limit:
         return []
     least = {name: min(n, like(real[name], _SHORT)) for name, n in sizes.items()}
+    fewest = {name: min(n, 2) if is_batch(name) else n for name, n in least.items()}
+
+    def wishes(*names: str) -> Iterator[tuple[int, list[Sizes]]]:
+        """Each length with the sizes to try it at. The longest need the others at their least."""
+        full = real[names[0]]
+        for length in dict.fromkeys(like(full, ceiling) for ceiling in _FURTHEST):
+            if full > _LONG:
+                yield length, [fewest | dict.fromkeys(names, length)]
+        for length in dict.fromkeys(like(full, top >> k) for k in range(top.bit_length() - 1)):
+            wish = dict.fromkeys(names, length)
+            yield length, [*_with(sizes, wish), least | wish]
 
     @cache
     def options(*names: str, is_apart: bool = False) -> list[Longer]:
         now, full, found = sizes[names[0]], real[names[0]], []
-        lengths = dict.fromkeys(like(full, top >> k) for k in range(top.bit_length() - 1))
-        for length in (n for n in lengths if n > now):
-            wish = dict.fromkeys(names, length)
-            if it := _first_affordable(problem, [*_with(sizes, wish), least | wish], limit):
+        for length, proposals in wishes(*names):
+            if length > now and (it := _first_affordable(problem, proposals, limit)):
                 is_square = is_apart and now in it.values()
                 short = {**it, **dict.fromkeys(names, max(1, now // 2) if is_square else now)}
                 found.append(Longer(it, short, (full - length) % block == 0))

@@ -17,7 +17,7 @@ from mathcheck import frameworks
 from mathcheck.arguments import make_target
 from mathcheck.definitions.bound import Traced
 from mathcheck.engine.target import Settings, Target
-from mathcheck.engine.verdict import judge_input, reach_verdict
+from mathcheck.engine.verdict import Input, judge_inputs, reach_verdict
 from mathcheck.frameworks.state import seeded
 from mathcheck.marks import unmarked
 from mathcheck.properties import trees
@@ -78,8 +78,8 @@ class Referee:
     def shares(self, failure: Failure) -> bool:
         """Whether the problem's own code breaks the same law on the same input."""
         case = failure.case
-        given = [*failure.inputs], [*case.cotangents.values()], case.form.held(case.args)
-        verdict = judge_input(self._own, self._attempt.settings, *given)
+        given = Input(failure.inputs, [*case.cotangents.values()], case.form.held(case.args))
+        verdict = judge_inputs(self._own, self._attempt.settings, given)
         return any(each.law == failure.law for each in verdict.failures)
 
     def is_constant(self) -> bool:

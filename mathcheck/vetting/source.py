@@ -89,7 +89,10 @@ class Source:
     def require_no_kernels(self) -> None:
         """A definition must run in float64 and on the meta device, which a kernel cannot."""
         if re.search(r"^\s*@triton\.jit", self.text, re.MULTILINE):
-            raise CannotCheck(f"{self.name} has a Triton kernel. A definition must be PyTorch.")
+            raise CannotCheck(
+                f"{self.name} has a Triton kernel. A definition must be PyTorch, and its file "
+                "comes before those of the solutions."
+            )
 
     def literals(self, rewritten: Collection[str]) -> Iterator[Literal]:
         """Each number that a call may use, but for the sizes that are rewritten."""

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from mathcheck.engine.results import Verdict
 from mathcheck.errors import CannotCheck, describe
 from mathcheck.frameworks.state import isolated
-from mathcheck.properties.inputs.cases import Case
+from mathcheck.properties.laws.failure import Failure
 from mathcheck.runner import companion
 from mathcheck.runner.deaths import death_on, with_failure
 from mathcheck.runner.workers import Death, Worker, watched
@@ -28,9 +28,13 @@ class Supervisor:
         return self._result(comparing.search, attempt)
 
     def spot_check(
-        self, attempt: Attempt, like: Case | None = None, layouts: Sequence[str] = ()
+        self,
+        attempt: Attempt,
+        like: Failure | None = None,
+        layouts: Sequence[str] = (),
+        varied: bool = False,
     ) -> Result:
-        return self._result(comparing.spot_check, attempt, like, layouts)
+        return self._result(comparing.spot_check, attempt, like, layouts, varied)
 
     def would_launch(self, attempt: Attempt) -> bool:
         launches: bool = self._run(_watched, comparing.would_launch, attempt)

@@ -72,7 +72,10 @@ def _guarded_log(given: Given, probabilities: Array, eps: float, guard: np.ufunc
     return np.asarray(np.log(guard(probabilities, eps)))
 
 
-@mistake("Take the logarithm of the probabilities as they are.")
+@mistake(
+    "If that is meant, check it as softmax_cross_entropy, or with labels as "
+    "sparse_softmax_cross_entropy."
+)
 def _probabilities_as_logits(given: Given, probabilities: Array) -> Array:
     """It applies softmax to its first argument, so it takes logits and not probabilities."""
     return log_softmax(probabilities)

@@ -167,6 +167,8 @@ def clipped_input(evidence: Evidence) -> Iterator[Cause]:
     def clipped(low: float, high: float, trial: Trial) -> tuple[Array, ...]:
         return _truth(evidence, trial, [trial.args[0].clip(low, high), *trial.args[1:]])
 
+    if not all(map(is_real, evidence.smallest.truth.values())):
+        return  # A clip makes ties, which would explain any wrong index.
     peak = np.abs(evidence.smallest.args[0]).max()
     for limit in (limit for limit in _CLIPS if limit < peak):
         for low, high in ((-limit, limit), (-math.inf, limit), (-limit, math.inf)):

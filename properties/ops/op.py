@@ -32,6 +32,8 @@ class Op:
     """Whether it was made from a definition that NumPy cannot run."""
     held: frozenset[str] = frozenset()
     """The names of the arrays that it holds itself, if it was made from a module."""
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    """The kernel's own names for some of those."""
 
     @property
     def laws(self) -> tuple[Law, ...]:

@@ -24,6 +24,10 @@ class Activity:
     """The configuration that ran, by the name of the autotuned kernel."""
     uses_tf32: bool = False
     """A GPU would round the operands of some `tl.dot` to TF32. Here they stay float32."""
+    stores_nan: bool = False
+    """Set it to store NaN in place of real numbers, and so see whether they reach a result."""
+    stored_others: bool = False
+    """It stored integers, or updated memory atomically."""
     error: Exception | None = None
 
     @property

@@ -26,6 +26,7 @@ from mathcheck.frameworks.triton.activity import Activity
 from mathcheck.frameworks.triton.faults import DoesNotCompile, KernelFault, OutOfBounds, TooSlow
 from mathcheck.frameworks.triton.memory import Region
 from mathcheck.frameworks.triton.patching import Patch, patched
+from mathcheck.properties.precision import is_real
 
 try:
     import triton
@@ -319,6 +320,7 @@ class _Builder(InterpreterBuilder):  # type: ignore[misc]
 
     def _watch(self, verb: str, pointers: Any, mask: Any = None) -> None:
         self.activity.access(pointers.data.size)
+        self.activity.stored_others |= verb == "updates"
         addresses = pointers.data if mask is None else pointers.data[mask.data.astype(bool)]
         if not addresses.size:
             return
@@ -342,6 +344,10 @@ class _Builder(InterpreterBuilder):  # type: ignore[misc]
     def create_masked_store(self, ptrs: Any, value: Any, mask: Any, *_: Any) -> None:
         self._watch("stores to", ptrs, mask)
         data = value.data.astype(_numpy_dtype(ptrs.get_element_ty()), copy=False)
+        if not is_real(data):
+            self.activity.stored_others = True
+        elif self.activity.stores_nan:
+            data = np.full_like(data, np.nan)
         interpreter._interpreter.store(ptrs.data, arithmetic.bits(data), mask.data)
 
     def create_atomic_cas(self, ptr: Any, *rest: Any) -> Any:
