@@ -36,8 +36,10 @@ def measured(claim: Claim, eps: float, args: Mapping[str, Array]) -> Facts:
     wrong = claim.shares > 1
     got, exact = (np.broadcast_to(each, wrong.shape)[wrong] for each in (claim.got, claim.expected))
     finite = np.isfinite(got) & np.isfinite(exact)
-    size = f"{wrong.sum():,} of {wrong.size:,} elements of the {claim.of}, in shape {wrong.shape}"
-    if (relative := finite & (exact != 0)).any():
+    of = claim.of.rpartition(", ")[2]  # Before that stands when it is wrong.
+    size = f"{wrong.sum():,} of {wrong.size:,} elements of the {of}, in shape {wrong.shape}"
+    is_inexact = np.broadcast_to(claim.allowed, wrong.shape)[wrong] > 0  # An index has no eps.
+    if (relative := finite & (exact != 0) & is_inexact).any():
         typical = float(np.median(np.abs(got - exact)[relative] / np.abs(exact[relative])))
         size += f", typically by {typical / eps:.3g} eps" + f" ({typical:,.0%})" * (
             0.01 < typical < 100

@@ -1,7 +1,7 @@
 """What an oracle is: a pure map from a case to the truth and the allowance."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, Protocol
 
@@ -25,6 +25,8 @@ class Expected:
     cancelled: Array | float = 0.0
     also: Sequence[tuple[Array, Array]] = ()
     """Ranges of other right answers, such as the other index of a tie."""
+    is_distinct: bool = False
+    """Whether each row picks several indices, so that a tie excuses none that it picks twice."""
 
     def claim(self, got: Array, dtype: np.dtype[Any], case: Case, of: str = "result") -> Claim:
         """That a result, which was stored in `dtype`, is within the bound or exempt."""
@@ -42,7 +44,10 @@ class Expected:
             return claim
         element = Element(claim.got, claim.expected, claim.allowed, stored, case)
         exempt = [exemption(element) for exemption in EXEMPTIONS]
-        exempt += [(low <= got) & (got <= high) for low, high in self.also]
+        twice = repeated(got) if self.is_distinct and self.also else np.asarray(False)
+        if twice.any():
+            claim = replace(claim, of=f"with an index picked twice, {of}")
+        exempt += [(low <= got) & (got <= high) & ~twice for low, high in self.also]
         excused = reduce(np.logical_or, exempt) & (claim.shares > 1)
         return claim.only(~excused) if excused.any() else claim
 
@@ -72,6 +77,8 @@ class Baseline:
     """The eps to which its products' operands are declared to be rounded, if it has any."""
     jumps: Array | float = 0.0
     """How far a rounding may throw each element, across a tie or a kink or by being repeated."""
+    work: float = 0.0
+    """What it costs with its `jumps`, in the units of a budget."""
 
 
 class Oracle(Protocol):
@@ -94,6 +101,17 @@ class Oracle(Protocol):
 
     def baselines(self, case: Case, exact: Mapping[str, Array], jumps: bool) -> dict[str, Baseline]:
         """For the results, or with cotangents the gradients. Finding `jumps` costs far more."""
+
+
+def repeated(values: Array) -> Array:
+    """Which elements equal another in their row."""
+    rows = np.atleast_1d(values)
+    order = rows.argsort(-1)
+    is_tied = np.diff(np.take_along_axis(rows, order, -1)) == 0
+    found = np.zeros(rows.shape, bool)
+    found[..., 1:] |= is_tied
+    found[..., :-1] |= is_tied
+    return np.take_along_axis(found, order.argsort(-1), -1).reshape(values.shape)
 
 
 def exact(estimates: Iterator[Estimate]) -> tuple[Array, ...]:

@@ -26,6 +26,9 @@ terms."""
 _UNEVEN = 0.1
 """The share of a rounding error that may be bias, where that matters beside float32's limit."""
 
+_ABSORBED = 2
+"""Times the square of the plain formula's relative error: 0.01 eps of bfloat16 for most ops."""
+
 _NEAR_PLAIN = 0.35
 """A bias this near that of the plain formula, in eps, comes from its rounded constants."""
 
@@ -101,6 +104,8 @@ class Residual:
     eps: float
     bias_limit: float
     is_half: bool
+    work: float
+    """What the baseline of one more call would cost."""
     by_value: bool = False
     """Whether to slice it by value too. An approximation may be poor on one stretch alone."""
 
@@ -141,7 +146,9 @@ class Residual:
         limit += 2 * baseline.operands + (near_zero + _rms(np.asarray(slack))) / (size or math.inf)
         # Narrow arguments take few values, so their roundings do not quite average out.
         limit += 0 if is_half else _UNEVEN * _rms(plain) / (size or math.inf)
-        return cls(error, exact, plain, variance, eps, limit / eps, is_half)
+        # Where the signal is no larger than a rounding, every element may lose the same part of it.
+        limit += _ABSORBED * (_rms(plain) / (size or math.inf)) ** 2
+        return cls(error, exact, plain, variance, eps, limit / eps, is_half, baseline.work)
 
     @cached_property
     def power(self) -> float:

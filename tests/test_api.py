@@ -140,7 +140,7 @@ def test_replay_refuses_arrays_that_do_not_fit():
 
 @pytest.mark.parametrize(
     ("definition", "reason"),
-    [(np.log, "is undefined"), (lambda x: (x + 1e9) - 1e9, "as large as the result")],
+    [(np.log, "is undefined"), (lambda x: (x + 1e9) - 1e9, "under its tolerance")],
 )
 def test_replay_counts_no_law_on_values_that_it_could_not_judge(definition, reason):
     x = np.float32([-1, -2])

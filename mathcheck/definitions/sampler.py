@@ -17,7 +17,7 @@ from mathcheck.definitions.definition import Definition, is_mixed, narrowest
 from mathcheck.frameworks.noise import Noise, Trace
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.laws.law import Inapplicable
-from mathcheck.properties.oracle import Baseline, Estimate, Expected
+from mathcheck.properties.oracle import Baseline, Estimate, Expected, repeated
 from mathcheck.properties.precision import (
     FIRST_ORDER,
     FLOAT32,
@@ -100,14 +100,14 @@ class Sampler:
             noise = self._noise_of(count)
             for name, values in self._sample(noise).items():
                 if name in seen:
-                    seen[name].add(values)
+                    seen[name].add(values, noise.trace.sorts)
                 else:  # A NaN, from an overflow on the way, stays: that element is not judged.
                     moved[name] = np.maximum(moved[name], values)
             work += noise.trace.work
             # A pivot or a rank comes from roundings inside a library call, out of a sample's reach.
             if count == 1 and noise.trace.is_opaque and self._precision.eps >= FLOAT32.eps:
                 for name, each in seen.items():
-                    each.add(narrow[name])
+                    each.add(narrow[name], noise.trace.sorts)
             # Where a sample costs far more than a look at the result, every one may be the last.
             if count in _REACH or (noise.trace.work > _COSTLY and not self._trace.jumps):
                 is_spent = count == max(_REACH) or (count >= _FEWEST_SAMPLES and work > _MOST_WORK)
@@ -148,7 +148,8 @@ class Sampler:
             real = self._run(self._case, FLOAT32) or reals
             errors = {name: errors[name] + _finite(real[name] - y) for name, y in reals.items()}
         thrown: dict[str, Any] = dict.fromkeys(reals, 0.0)
-        if jumps and (trace.jumps or not self._is_traceable) and precision.eps > FLOAT64.eps:
+        may_jump = (self._jumps(trace) or not self._is_traceable) and precision.eps > FLOAT64.eps
+        if jumps and may_jump:
             scale = 3 * _WIDE_ROUNDINGS if precision == accumulator else 3
             for seed in range(1, _JUMP_SAMPLES // 2 + 1):
                 smooth = drawn(seed, 1, shrink)[0]
@@ -158,10 +159,14 @@ class Sampler:
                         thrown[name] = np.fmax(thrown[name], scale * beyond)
         operands = precision.operands * bool(trace.multiplications or not self._is_traceable)
         terms = trace.terms if self._is_traceable else self._longest()
+        work = trace.work * (2 + 1.5 * _JUMP_SAMPLES * may_jump)
         return {
-            name: Baseline(errors[name], terms, operands, thrown[name] + self._pooling(name))
+            name: Baseline(errors[name], terms, operands, thrown[name] + self._pooling(name), work)
             for name in reals
         }
+
+    def _jumps(self, trace: Trace) -> bool:
+        return trace.jumps or (trace.chooses and bool(self._case.cotangents))
 
     def _pooling(self, name: str) -> Array | float:
         """What a sum over repeated rows may lose. Its roundings repeat too, and so add up."""
@@ -219,7 +224,7 @@ class Sampler:
         if not (sample or self._keeps_range):
             self._keeps_range = True
             return self._sample(noise)
-        self._trace.jumps |= noise.trace.jumps or noise.trace.has_kinks
+        self._trace.jumps |= self._jumps(noise.trace) or noise.trace.has_kinks
         is_blind = sample and not self._is_traceable
         own = self._own(self._run(case, FLOAT32) or sample, sample) if is_blind else {}
         return {
@@ -252,7 +257,12 @@ class Sampler:
         expected = {}
         for name, exact in self._exact.items():
             if name in seen:
-                expected[name] = Expected(exact, np.zeros(exact.shape), also=seen[name].ranges())
+                expected[name] = Expected(
+                    exact,
+                    np.zeros(exact.shape),
+                    also=seen[name].ranges(),
+                    is_distinct=seen[name].is_distinct,
+                )
                 continue
             if not self._rounds:
                 nearest = self._precision.nearest(exact)
@@ -307,13 +317,20 @@ class _Seen:
     def __init__(self, exact: Array) -> None:
         self._exact = self._low = self._high = exact
         self._between, self._moves, self._count = np.zeros(exact.shape, bool), 0, 0
+        self.is_distinct = True
+        """Whether it comes from a sort, and no row has held a value twice."""
 
-    def add(self, values: Array) -> None:
+    def add(self, values: Array, sorts: bool) -> None:
         low, high = np.minimum(self._low, values), np.maximum(self._high, values)
         for each in (self._low, self._high, values):
             self._between = self._between | ((low < each) & (each < high))
         self._low, self._high, self._count = low, high, self._count + 1
         self._moves = self._moves + (values != self._exact)
+        self.is_distinct = (
+            sorts
+            and self.is_distinct
+            and not any(repeated(each).any() for each in (values, self._exact))
+        )
 
     def ranges(self) -> list[tuple[Array, Array]]:
         """Either of two values, any between three or more, and any at all among very many."""

@@ -135,7 +135,9 @@ def _side(form: Form, given: Sizes) -> int:
 def _realistic(form: Form, reach: Sizes) -> tuple[Sizes, ...]:
     """All dimensions alike, with and without those of a batch, and then each of them long."""
     inner = {dim: n for dim, n in reach.items() if dim not in form.leading}
-    long = [{dim: min(_REALISTIC_LENGTH, 1 << (n.bit_length() - 1))} for dim, n in inner.items()]
+    # These take many runs, so they stay at half the cost that a quadratic definition may have.
+    octaves = {dim: int(math.log2(n) - 0.5) for dim, n in inner.items()}
+    long = [{dim: min(_REALISTIC_LENGTH, 2**octave)} for dim, octave in octaves.items()]
     long += [{dim: _RAGGED} for dim, n in reach.items() if n > _RAGGED and not form.make]
     if form.make:  # Its defaults are what a user expects, and other sizes may not go together.
         return (form.usual, *({**form.usual, **each} for each in long))

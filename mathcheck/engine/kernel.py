@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from mathcheck.engine.parameters import Parameters
-from mathcheck.engine.repeats import folded, whole
+from mathcheck.engine.repeats import Fold, folded, whole
 from mathcheck.engine.returned import in_order
 from mathcheck.engine.target import Target
 from mathcheck.errors import CannotCheck, describe, first_line
@@ -226,17 +226,25 @@ class BoundKernel:
         ]
         strayed = tuple(name for name, view in watched.items() if around(view) != before[name])
 
-        def read(arrays: Arrays, are_gradients: bool = False) -> list[dict[str, Array]]:
+        def read(arrays: Arrays, are_gradients: bool = False) -> list[Fold]:
             numbers = {name: self._number(each) for name, each in arrays.items()}
             if repeats := case.form.repeats:
                 return folded(numbers, repeats, are_gradients)
-            return [{name: each.copy() for name, each in numbers.items()}]
+            return [Fold({name: each.copy() for name, each in numbers.items()}, {})]
 
         # A trial may be kept as evidence, and must not keep a very large result alive.
         kept = {} if case.form.repeats else results
         pairs = zip(read(results), read(gradients, True), strict=True)
         first, *later = (
-            Outcome(y, tuple(changed), lambda: read(kept)[0], strayed, d) for y, d in pairs
+            Outcome(
+                y.values,
+                tuple(changed),
+                lambda: read(kept)[0].values,
+                strayed,
+                d.values,
+                rows=y.rows | d.rows,
+            )
+            for y, d in pairs
         )
         return replace(first, later=tuple(later))
 

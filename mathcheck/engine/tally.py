@@ -75,5 +75,6 @@ def _sample(trial: Trial) -> Sample:
     first = np.abs(trial.args[0])
     magnitude = float(first.max(where=first < np.inf, initial=0))
     share = max(claim.share for claim in trial.value_claims + gradients)
-    counts = share > 1 or blank <= _MOSTLY * sum(each.size for each in trial.results)
+    elements = sum(each.size for each in trial.results)
+    counts = share > 1 or (elements and blank <= _MOSTLY * elements)
     return Sample(trial.case.size, magnitude, ulp, share, bool(counts))

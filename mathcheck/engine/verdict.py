@@ -218,7 +218,7 @@ def _left_out(search: Search) -> Iterator[str]:
     if search.is_brief and spared:
         yield f"the laws that cost extra calls, which need an effort of {_SOME} or more"
     if tally.blank:
-        yield f"{counted(tally.blank, 'more input')}, where the allowance is as large as the result"
+        yield f"{counted(tally.blank, 'more input')}, whose result is empty or under its tolerance"
     if (share := tally.undefined / max(tally.turns, 1)) >= _WORTH_SAYING:
         yield (
             f"{share:.1%} of the results, where the definition overflows, is undefined, raises or "

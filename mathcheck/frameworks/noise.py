@@ -53,6 +53,10 @@ class Trace:
     """Whether a small error may change the result by a lot, as a comparison's does."""
     has_kinks: bool = False
     """Whether a rounded value meets a kink, past which its error shows in only some samples."""
+    chooses: bool = False
+    """Whether it picks elements by their rank. Its gradient then jumps at a tie."""
+    sorts: bool = False
+    """Whether it picks several for each row, and so none twice."""
     is_opaque: bool = False
     """Whether it calls an operation whose steps are not known."""
     casts: bool = False
@@ -116,6 +120,8 @@ class Noise:
         trace.is_opaque |= is_on_reals and name not in operations.KNOWN
         trace.jumps |= trace.is_opaque or (is_on_reals and name in operations.JUMPING)
         trace.has_kinks |= trace.rounds and is_on_reals and name in operations.KINKED
+        trace.chooses |= is_on_reals and name in operations.RANKING
+        trace.sorts |= name in operations.SORTING
         trace.constants.update(each for each in constants if type(each) in (int, float))
         return name not in operations.EXACT and name not in operations.JUMPING
 

@@ -29,6 +29,8 @@ RANKING = _names("""
 """)
 """Their indices may fall either way at a tie."""
 
+SORTING = _names("argpartition argsort sort topk")
+
 JUMPING = (RANKING - EXACT) | _names("""
     all any around bitwise_and bitwise_not bitwise_or ceil copysign eq equal floor ge greater
     greater_equal gt heaviside invert isfinite isinf isnan le less less_equal logical_and

@@ -138,6 +138,11 @@ class Noisy(TorchDispatchMode):  # type: ignore[misc]
         operands += [each for each in args if type(each) is float]
         for output in filter(_is_wide, _tensors([result])):
             noise.disturb(output.detach().numpy(), name, operands, is_narrow, terms)
+        if func is torch.ops.aten.native_layer_norm.default:
+            # It may be x / std − mean / std, which cancels even where a row has one element.
+            y, mean, inverse_std = (each.detach().numpy() for each in result)
+            weight = 1 if args[2] is None else args[2].detach().numpy()
+            y += noise.fine * mean * inverse_std * weight * noise.uniform(y.shape)
         for output in (each for each in _tensors([result]) if each.is_complex()):
             # Each part is rounded at the size of the whole number.
             values = output.detach().numpy()

@@ -16,8 +16,9 @@ _SCALES = (1, 1 / 8, 1 / 64)
 """Normal weights make a layer's output large, and the formula ill-conditioned. Smaller ones do
 not."""
 
-_MOST_CALLS, _MOST_ELEMENTS = 48, 2**23
-"""48 calls show a bias of 1 eps in a single number, such as a mean loss. Large inputs get fewer."""
+_MOST_CALLS, _MOST_ELEMENTS, _MOST_WORK = 48, 2**23, 2000
+"""48 calls show a bias of 1 eps in a single number, such as a mean loss. Large inputs and costly
+definitions get fewer."""
 
 _TRUNCATING, _ABOUT = -0.36, 0.15
 """The bias of a store that truncates, in eps. One that rounds has none."""
@@ -99,7 +100,7 @@ def accuracy(f: Trial) -> dict[str, Accuracy]:
     """Of each result and gradient that the laws have measured on this trial."""
     measured = (f.memo.get((_evidence, each), {}) for each in (False, True))
     return {
-        name: first.accuracy(_most_calls(f))
+        name: first.accuracy(_most_calls(f, first))
         for each in measured
         for name, (first, _) in each.items()
         if first.baseline * first.eps < 1
@@ -142,7 +143,8 @@ def _gathered(f: Trial, of_gradients: bool) -> dict[str, tuple[Residual, Pool]]:
         scale, first = 1, _residuals(f, of_gradients, capped=capped)
     pools = {name: Pool([each]) for name, each in first.items()}
     calls: dict[str, list[Residual]] = {name: [] for name in pools if not pools[name].is_settled}
-    for later in islice(_later(f, of_gradients, scale, capped), _most_calls(f) * bool(calls)):
+    most = max((_most_calls(f, first[name]) for name in calls), default=0)
+    for later in islice(_later(f, of_gradients, scale, capped), most):
         for name in calls.keys() & later.keys():
             calls[name].append(later[name])
             pools[name] = Pool(calls[name])
@@ -171,10 +173,11 @@ def _sibling(f: Trial, turn: int, scale: float) -> Trial:
     return f.of(recipe.build(bool(f.case.cotangents)))
 
 
-def _most_calls(f: Trial) -> int:
+def _most_calls(f: Trial, first: Residual) -> int:
     repeats = f.case.form.repeats
     size = f.case.size * (repeats.length // repeats.rows if repeats else 1)
-    return min(_MOST_CALLS, max(Pool.FEWEST + 1, _MOST_ELEMENTS // size))
+    affordable = min(_MOST_ELEMENTS / size, _MOST_WORK / (first.work or 1))
+    return min(_MOST_CALLS, max(Pool.FEWEST + 1, int(affordable)))
 
 
 def _residuals(

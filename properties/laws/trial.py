@@ -45,6 +45,8 @@ class Outcome:
     later: tuple["Outcome", ...] = ()
     """Where rows were repeated, `results` has the first repeat. These stand for the others: the
     oddest rows, the least elements and the greatest."""
+    rows: Mapping[str, Array] = field(default_factory=dict)
+    """In the last two of those, the row of the whole input that each element came from."""
 
     def is_same(self, other: "Outcome") -> bool:
         """Whether the results are the same, bit for bit."""

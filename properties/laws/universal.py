@@ -1,6 +1,6 @@
 """The laws of every op."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -66,13 +66,15 @@ def keeps_precision(f: Trial, *args: Array) -> None:
 
 @law(group="values", every=0, note="dtype")
 def keeps_dtype(f: Trial, *args: Array) -> None:
-    """The result's dtype is no wider than the input's."""
+    """The result's dtype is no wider than the input's, and not real where it should be whole."""
     dtypes = (
         f.dtype.dtype,
         f.given.precision.dtype,
         *(x.dtype for x in f.case.args.values() if is_real(x)),
     )
-    for result in f.outcome.results.values():
+    for result, true in zip(f.outcome.results.values(), f.truth.values(), strict=False):
+        if is_real(result) and not is_real(true):
+            raise Broken(f"returns {result.dtype.name} where the definition has {true.dtype.name}")
         if is_real(result) and result.itemsize > max(each.itemsize for each in dtypes):
             raise Broken(f"returns {result.dtype.name} for {f.dtype.name} input")
 
@@ -116,7 +118,7 @@ def is_finite(f: Trial, *args: Array) -> Iterator[Claim]:
 @law(group="values")
 def matches_reference(f: Trial, *args: Array) -> list[Claim]:
     """The result is within the derived bound of the true value."""
-    return f.value_claims + _in_later_repeats(map(f.claims_on, f.outcome.later))
+    return f.value_claims + _in_later_repeats(f.outcome, f.outcome.results, f.claims_on)
 
 
 @law(group="values")
@@ -152,7 +154,9 @@ def gradient_is_finite(f: Trial, *args: Array) -> Iterator[Claim]:
 @law(group="gradients")
 def gradient_matches_reference(f: Trial, *args: Array) -> list[Claim]:
     """Each component of each gradient is within the derived bound of the true one."""
-    return f.gradient_claims + _in_later_repeats(map(f.gradient_claims_on, f.backward.later))
+    return f.gradient_claims + _in_later_repeats(
+        f.backward, f.backward.gradients, f.gradient_claims_on
+    )
 
 
 @law(group="gradients", every=60, largest=1000)
@@ -206,9 +210,15 @@ EVERY_FUNCTION = (*_EVERY, is_as_accurate_as_its_inputs_allow, *UNUSUAL)
 EVERY_OP = (*_EVERY, gradient_matches_finite_differences, *UNUSUAL)
 
 
-def _in_later_repeats(claims: Iterable[list[Claim]]) -> list[Claim]:
-    wrong = (claim for each in claims for claim in each if not claim.holds)
-    return [replace(claim, of=f"in a repeated row, {claim.of}") for claim in wrong]
+def _in_later_repeats(
+    outcome: Outcome, names: Collection[str], claims_on: Callable[[Outcome], list[Claim]]
+) -> list[Claim]:
+    return [
+        replace(claim, of=f"repeated at row {each.rows[name][claim.worst().index]:,}, {claim.of}")
+        for each in outcome.later[1:]
+        for name, claim in zip(names, claims_on(each), strict=True)
+        if name in each.rows and not claim.holds
+    ]
 
 
 def _same_shapes(what: str, got: Sequence[Array], expected: Iterable[Array]) -> None:

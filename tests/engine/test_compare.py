@@ -353,3 +353,33 @@ def test_a_fault_on_each_side_of_zero_is_reported_twice():
 
     boundaries = [each.boundary for each in compare(kernel, lambda x: np.tanh(x), ["n"]).failures]
     assert boundaries == ["from x > 60", "from x < -60"]
+
+
+def test_a_result_that_is_always_empty_shows_nothing():
+    with pytest.raises(CannotCheck, match="whose result is empty"):
+        compare(lambda x: x[:0] + 1, lambda x: x[:0], ["n"])
+
+
+def test_fixed_dimensions_count_towards_the_size_of_a_case():
+    sizes = []
+
+    def kernel(x):
+        sizes.append(x.size)
+        if len(sizes) < 2:
+            raise ValueError("Try a rounder shape.")
+        return 2 * x
+
+    compare(kernel, lambda x: x + x, ["b 4*g t 64"], framework="numpy", effort=0.1)
+    assert max(sizes) <= 2**19
+
+
+def test_each_of_many_dimensions_gets_long():
+    def kernel(x, y):
+        return np.where(np.arange(x.shape[1])[:, None, None] < 2**16, x * y, 0)
+
+    assert compare(kernel, np.multiply, ["b t h d"] * 2).failures
+
+
+def test_an_index_that_is_returned_as_a_real_number_gets_a_note():
+    report = compare(lambda x: x.argmax(-1).astype(x.dtype), lambda x: x.argmax(-1), ["m 8"])
+    assert "dtype: returns float32 where the definition has int64" in report.notes

@@ -1,6 +1,7 @@
 """What a failure and a pass say."""
 
 import functools
+import itertools
 import random
 import subprocess
 import sys
@@ -442,3 +443,10 @@ def test_a_dropped_tail_is_not_blamed_on_the_mask_that_it_uncovers():
     first, *_ = failures = check(logsumexp, "logsumexp").failures
     assert "129" in first.boundary
     assert not any("−inf" in str(each.cause) for each in failures)
+
+
+def test_a_result_that_changes_from_call_to_call_is_not_blamed_on_empty_memory():
+    calls = itertools.count()
+    report = check(lambda x: np.tanh(x) + (next(calls) % 2), "tanh", framework="numpy")
+    assert report.failures
+    assert "ignores_uninitialised_memory" not in report.verdicts[0].broken

@@ -29,6 +29,16 @@ def test_every_row_counts(wrong, small):
     assert report.ok == (wrong == slice(0))
 
 
+def test_a_failure_names_the_row_of_the_whole_input(small):
+    def kernel(x):
+        y = np.tanh(x)
+        y[177, 3] += 1
+        return y
+
+    (failure,) = compare(kernel, np.tanh, ["200 16"], effort=0.2).failures
+    assert failure.detail.startswith("repeated at row 177, result[")
+
+
 def test_a_late_row_that_is_only_noisy_fails():
     def kernel(x):
         y = np.tanh(x.astype(np.float32))

@@ -200,3 +200,48 @@ def test_steps_on_complex_numbers_round_too():
         lambda x: 1.001 * spectrum(x), spectrum, [torch.ones(3, 20)], effort=0.1
     )
     assert not wrong.ok
+
+
+def test_a_backward_pass_is_checked_where_the_forward_one_would_run_on_numpy():
+    class Doubled(torch.autograd.Function):
+        forward = staticmethod(lambda context, x: x * 2)
+        backward = staticmethod(lambda context, cotangent: cotangent)
+
+    (failure,) = compare(lambda x: Doubled.apply(x), lambda x: x.mul(2), ["n"]).failures
+    assert failure.law == "gradient_matches_reference"
+
+
+class Normed(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear, self.norm = nn.Linear(8, 8), nn.LayerNorm(8)
+
+    def forward(self, x):
+        return self.norm(self.linear(x))
+
+
+class Renamed(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first = nn.Linear(8, 8)
+        self.gain, self.shift = nn.Parameter(torch.ones(8)), nn.Parameter(torch.zeros(8))
+
+    def forward(self, x):
+        return functional.layer_norm(self.first(x), (8,)) * self.gain + self.shift
+
+
+class OneGain(Renamed):
+    def forward(self, x):
+        return functional.layer_norm(self.first(x), (8,)) * self.gain[0] + self.shift
+
+
+def test_classes_get_the_same_weights_which_are_paired_whatever_their_names():
+    report = compare(Renamed, Normed, ["rows 8"])
+    assert compared_gradients(report)
+    assert not any("other values" in each for each in report.notes)
+    assert compare(OneGain, Normed, ["rows 8"], gradients=False).failures
+
+
+def test_a_constant_parameter_that_the_function_lacks_is_listed():
+    report = compare(lambda x: functional.layer_norm(x, (8,)), nn.LayerNorm(8), ["rows 8"])
+    assert any("other values of weight, bias" in each for each in report.notes)

@@ -250,3 +250,31 @@ def test_winograds_convolution_is_sound():
         return torch.nn.functional.conv1d(x[None], w[None, None], padding=1)[0]
 
     assert mathcheck.compare(winograd, plain, ["2*n", "3"], gradients=False).ok
+
+
+@passes
+def test_noise_that_a_relu_hides_in_half_of_the_samples():
+    """On equal rows the norm gives 0 but for rounding, which has either sign."""
+    generator = torch.Generator().manual_seed(0)
+    weight, bias = torch.randn(129, 128, generator=generator).div(11).split(128)
+
+    def normalised(y):
+        return F.batch_norm(y, None, None, training=True).relu()
+
+    return compare(
+        lambda x: normalised(x @ weight), lambda x: normalised(x @ weight + bias), ["16 128"]
+    )
+
+
+@pytest.mark.parametrize(
+    "eager",
+    [
+        lambda x: F.layer_norm(F.gelu(x), x.shape[-1:]),
+        lambda x: x.softmax(-1).logsumexp(-1),
+        lambda x: F.max_pool1d(F.avg_pool1d(x, 3, 1, 1), 3, 1, 1).sum(0),
+    ],
+    ids=["a row of one", "a signal under the rounding", "maxima that rounding ties"],
+)
+def test_eager_code_passes_against_itself(eager):
+    report = compare(eager, eager, ["m n"], "bfloat16", gradients=True)
+    assert report.ok, report

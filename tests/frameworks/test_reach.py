@@ -141,3 +141,19 @@ def test_a_kernel_that_calls_pytorch_only_on_long_input_is_not_taken_for_numpy()
 
     (verdict,) = compare(kernel, lambda x: x.sum(-1), ["m n"]).verdicts
     assert (verdict.status, verdict.framework) == ("passed", "torch")
+
+
+def test_nan_that_needs_no_unused_slot_is_not_blamed_on_one():
+    def kernel(w, cache, last):
+        y = torch.where(used(w, last)[..., None], w[..., None] * cache, 0).sum(1)
+        return torch.where(last[:, None] == 0, torch.nan, y)
+
+    assert [each.law for each in compare(kernel, weighted_cache, CACHE).failures] == ["is_finite"]
+
+
+def test_a_tie_excuses_no_index_that_is_picked_twice():
+    def by_equality(x):
+        return (x[:, None] == x.topk(2).values[..., None]).int().argmax(-1)
+
+    (failure,) = compare(by_equality, lambda x: x.topk(2).indices, ["rows 8"]).failures
+    assert "picked twice" in failure.detail

@@ -85,13 +85,25 @@ def test_a_sound_kernel_passes_with_the_sizes_tried(vet):
     verdict = vet(dtypes=["bfloat16"])
     assert (verdict.status, verdict.dtype, verdict.notes) == ("passed", "bfloat16", ())
     assert verdict.conditions["sizes"] == "width 1,024 (of 16,777,216)"
-    assert "width 8,192" in verdict.conditions["also tried"]
+    assert "width 262,144" in verdict.conditions["also tried"]
 
 
 def test_a_fault_that_shrinking_hides_is_found(vet):
     verdict = vet(SOLUTION.replace("range(0, n, BLOCK)", "range(1)"))
     assert [each.law for each in verdict.failures] == ["matches_reference"]
     assert verdict.failures[0].reproducer.startswith("mathcheck vet ")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("range(0, n, BLOCK)", "range(0, min(n, 9 * BLOCK), BLOCK)"),
+        ("return y", "return vars(self).setdefault(str(x.shape), y).copy_(y)"),
+    ],
+    ids=["after many blocks", "one buffer for every call"],
+)
+def test_a_fault_at_the_real_size_is_no_note(vet, old, new):
+    assert vet(SOLUTION.replace(old, new), effort=0.3).status == "failed"
 
 
 ROWS = """\
@@ -143,8 +155,9 @@ def test_a_kernel_kept_for_the_real_size_does_not_pass_unseen(vet):
         (SOLUTION.replace("x = x.contiguous()", "pass"), "layout"),
         (SOLUTION.replace("return y", "return y * (x.itemsize / 4)"), "dtype"),
         (PYTORCH.format("x.mean(1)"), "no kernel"),
+        (SOLUTION.replace("return y", "return x.mean(1)"), "no kernel"),
     ],
-    ids=["layout", "dtype", "no kernel"],
+    ids=["layout", "dtype", "no kernel", "discarded kernel"],
 )
 def test_a_fault_outside_the_problem_is_a_note_and_fails_if_strict(vet, solution, kind):
     verdict = vet(solution, strict=True)
