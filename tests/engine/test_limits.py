@@ -83,4 +83,4 @@ def test_a_long_declared_length_is_not_crossed_with_a_long_batch():
     )
     assert report.ok
     assert 1_000_000 < max(sizes) <= 5_000_000
-    assert any("each is so large" in note for note in report.notes)
+    assert any("each costs so much" in note for note in report.notes)
