@@ -35,9 +35,10 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option(
     "--strict",
     is_flag=True,
-    help="Fail on a fault at another size, layout or dtype, and on only calling PyTorch.",
+    help="Fail on notes too, such as a fault at another size or only calling PyTorch.",
 )
 @click.option("--in-place", is_flag=True, help="Let solutions overwrite their input.")
+@click.option("--copy-weights", is_flag=True, help="Give solutions the problem's weights.")
 @click.option(
     "--operands", metavar="DTYPE", help="Let products round their operands, as to tf32 on a GPU."
 )
@@ -66,7 +67,12 @@ def vet(problem: Path, solutions: tuple[Path, ...], **given: Any) -> None:
     with session(given) as run, ExitStack() as stack:
         dtypes = dtypes_named(given["dtypes"]) if given["dtypes"] else ()
         request = batch.Request(
-            given["workloads"], dtypes, run.settings, **run.keywords, options=_options_given()
+            given["workloads"],
+            dtypes,
+            run.settings,
+            **run.keywords,
+            copies_weights=given["copy_weights"],
+            options=_options_given(),
         )
         jobs = stack.enter_context(batch.planned(run.ask, problem, solutions, request))
         is_one = len(jobs) == 1

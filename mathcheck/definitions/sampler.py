@@ -275,7 +275,7 @@ class Sampler:
                 far = np.maximum(far, _finite(np.asarray(far)).max(initial=0) / _MARGIN)
             rounding = self._delta * np.abs(exact) + self._precision.underflow
             allowed = np.asarray(_MARGIN * (far + floor[name] + rounding))
-            expected[name] = Expected(exact, allowed, cancelled=far / self._delta)
+            expected[name] = Expected(exact, allowed, cancelled=(far + floor[name]) / self._delta)
         return expected
 
     def _floor(self, narrow: Results) -> dict[str, Any]:

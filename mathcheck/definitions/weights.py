@@ -32,7 +32,7 @@ def shared(kernel: Prepared, definition: Prepared, vary: bool) -> Shared:
     arguments, unequal = [], []
     for name in (name for name in ours if name in theirs):
         (values, is_trained), (other, _) = ours[name], theirs[name]
-        if values.shape != other.shape and is_trained:
+        if values.size != other.size and is_trained:
             raise CannotCheck(
                 f"The parameter {name} has shape {other.shape} in the function and {values.shape} "
                 "in the definition. Build both with the same sizes, or give it another name."

@@ -48,7 +48,7 @@ _REDUCTIONS = _names("""
     reduce softmax std sum var var_mean
 """)
 POINTWISE = _names("""
-    add addcdiv addcmul cos cosh diff div divide elu erf erfc exp exp2 expit expm1 gelu hypot
+    add addcdiv addcmul celu cos cosh diff div divide elu erf erfc exp exp2 expit expm1 gelu hypot
     leaky_relu lerp log log1p log2 log_sigmoid log_sigmoid_forward logaddexp mish mul multiply outer
     pow power reciprocal rsqrt rsub sigmoid silu sin sinh softplus sqrt square sub subtract tanh
     true_divide
@@ -67,6 +67,14 @@ CANCELLED: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(_names("gelu silu"), np.abs),
 }
 """The term that a library call cancels inside, where a kernel that spells it out loses digits."""
+
+
+CANCELLED_WHEN_WIDE: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(_names("softplus log_sigmoid_forward"), lambda x: np.fmin(1, np.abs(x))),
+    **dict.fromkeys(_names("elu celu"), lambda x: x < 0),
+    "mish": np.abs,
+}
+"""The same for PyTorch's documented log(1 + eˣ) and eˣ − 1, which kernels compute in float32."""
 
 
 def plain_name(name: str) -> str:

@@ -138,6 +138,13 @@ class Noisy(TorchDispatchMode):  # type: ignore[misc]
         operands += [each for each in args if type(each) is float]
         for output in filter(_is_wide, _tensors([result])):
             noise.disturb(output.detach().numpy(), name, operands, is_narrow, terms)
+        if (
+            (cancelled := operations.CANCELLED_WHEN_WIDE.get(name))
+            and operands
+            and "backward" not in func.__name__
+        ):
+            y = _tensors([result])[0].detach().numpy()
+            y += noise.fine * cancelled(operands[0]) * noise.uniform(y.shape)
         if func is torch.ops.aten.native_layer_norm.default:
             # It may be x / std − mean / std, which cancels even where a row has one element.
             y, mean, inverse_std = (each.detach().numpy() for each in result)

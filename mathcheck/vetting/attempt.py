@@ -33,6 +33,8 @@ class Attempt:
     device: str = "cpu"
     gradients: bool = False
     limits: Limits = field(default_factory=Limits)
+    copies_weights: bool = False
+    """Whether the solution gets the problem's weights in place of those that it makes."""
     most_accesses: int = 2**13
     """Past this many in one call, the interpreter gives up with `TooSlow`."""
     cost: float = 0
@@ -61,6 +63,8 @@ class Result:
     """The problem's own input."""
     launches: bool
     """Whether it ran a kernel of its own. On a GPU, whether it has one."""
+    accesses: int = 0
+    """The loads and stores that the interpreter made in one call."""
     discards: bool = False
     """What its kernels store never reaches its result."""
     uses_tf32: bool = False

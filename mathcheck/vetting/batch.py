@@ -37,6 +37,7 @@ class Request:
     device: str = "cpu"
     gradients: bool = False
     limits: Limits = field(default_factory=Limits)
+    copies_weights: bool = False
     options: Sequence[str] = ()
     """The words that ask for this again on a command line, but for the dtypes."""
 
@@ -118,7 +119,14 @@ def _job(
         return replace(job, unchecked=[str(error)])
     asked = dtype, request.settings, request.device, request.gradients, request.limits
     attempts = [
-        Attempt(each.problem, solution.under(each.problem), each.sizes, *asked, cost=each.cost)
+        Attempt(
+            each.problem,
+            solution.under(each.problem),
+            each.sizes,
+            *asked,
+            request.copies_weights,
+            cost=each.cost,
+        )
         for each in workloads
     ]
     return replace(job, attempts=attempts)

@@ -15,7 +15,7 @@ from mathcheck import frameworks
 from mathcheck.engine.results import Verdict
 from mathcheck.engine.target import Target
 from mathcheck.engine.verdict import Input, judge_inputs
-from mathcheck.errors import CannotCheck, describe
+from mathcheck.errors import CannotCheck, describe, listed
 from mathcheck.frameworks.state import isolated
 from mathcheck.frameworks.triton.detection import reaches_triton
 from mathcheck.frameworks.triton.faults import OutOfBounds
@@ -33,8 +33,8 @@ from mathcheck.runner.deaths import with_failure
 from mathcheck.runner.workers import watched
 from mathcheck.vetting import fairness
 from mathcheck.vetting.attempt import Attempt, Result, running_on
+from mathcheck.vetting.copying import copy_weights
 from mathcheck.vetting.referee import Referee, Remote, held_by
-from mathcheck.vetting.task import Task
 
 _SLIPS = (NameError, AttributeError, TypeError)
 
@@ -109,17 +109,21 @@ def spot_check(
         return replace(result, verdict=fairness.without_shared_failures(verdict, run.referee))
 
 
-def would_launch(attempt: Attempt) -> bool:
-    """Whether it reaches a kernel at the real sizes. The meta device takes no memory for them."""
-    from mathcheck.frameworks.triton.interpreter import interpreting
-
-    real = attempt.problem.sizes
-    # A launch raises here, since a kernel needs values.
-    with suppress(Exception), interpreting(host="meta") as activity, torch.device("meta"):
-        fn, buffers = attempt.solution.instantiate(real)
-        empty = (torch.empty(each.shape, dtype=each.dtype) for each in buffers)
-        fn(*Task.of(attempt.problem, real, attempt.dtype).arguments(), *empty)
-    return bool(activity.launches)
+def blaming_weights(attempt: Attempt, result: Result) -> Result:
+    """The failure with its cause, if that is only that the solution starts with other weights."""
+    copying = replace(attempt, copies_weights=True)
+    with _running(copying) as run:
+        changed = run.changed_weights
+    if not changed or spot_check(copying).verdict.failures:
+        return result
+    failure = replace(
+        result.verdict.failures[0],
+        cause=f"Under the same seed, it starts with other values of {listed(changed)} than the "
+        "problem. With the problem's, it is right on the problem's own input.",
+        fix="Build the same layers in the same order. If your harness copies the weights, pass "
+        "--copy-weights.",
+    )
+    return replace(result, verdict=replace(result.verdict, failures=(failure,)), is_certain=True)
 
 
 @contextmanager
@@ -144,6 +148,8 @@ class _Run:
             self.fn, self.buffers = attempt.solution.instantiate(attempt.sizes)
             if in_eval_mode:
                 self.fn.eval()
+        weights = self.referee.ask(Referee.weights) if attempt.copies_weights else {}
+        self.changed_weights = copy_weights(weights, self.fn)
         self._own_results: list[Array] = []
         self._has_triton = attempt.has_triton or reaches_triton(self.fn)
 
@@ -175,7 +181,12 @@ class _Run:
         if detail:
             return replace(result, verdict=with_failure(verdict, runs.failure(case, detail)))
         if activity:
-            return replace(result, launches=bool(activity.launches), uses_tf32=activity.uses_tf32)
+            return replace(
+                result,
+                launches=bool(activity.launches),
+                accesses=activity.accesses,
+                uses_tf32=activity.uses_tf32,
+            )
         on_gpu = attempt.device != "cpu"
         return replace(result, launches=on_gpu and (self._has_triton or attempt.builds_extension))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 
 from mathcheck.engine.results import Verdict
-from mathcheck.errors import CannotCheck
+from mathcheck.errors import CannotCheck, listed
 from mathcheck.frameworks.triton.faults import TooSlow
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.limits import Limits
@@ -78,9 +78,15 @@ class _Judge:
     unchecked: list[str] = field(default_factory=list)
 
     def verdict(self, first: Attempt, *others: Attempt) -> Verdict:
-        attempt, result = self._settled(*self._first_search(first))
-        if result.verdict.status == "passed" and not result.launches:
-            attempt, result = self._where_it_launches(attempt, result)
+        attempt, result = self._first_search(first)
+        if result.verdict.failures and not (
+            result.refuses or result.is_certain or first.copies_weights
+        ):
+            with suppress(CannotCheck):
+                result = self.run.blaming_weights(attempt, result)
+        attempt, result = self._settled(attempt, result)
+        if result.verdict.status == "passed":
+            attempt, result = self._on_the_real_path(attempt, result)
         verdict = result.verdict
         if verdict.status != "passed":
             return verdict
@@ -121,7 +127,10 @@ class _Judge:
         if not result.verdict.failures or result.is_certain or attempt.sizes == real:
             return attempt, result
         failure, failing = result.verdict.failures[0], [(attempt, result)]
-        if failure.law in _AT_ANY_SIZE:
+        is_misshapen = failure.law == has_right_shape.name and attempt.has_triton
+        if failure.law in _AT_ANY_SIZE or (
+            is_misshapen and self.run.dry_run(attempt, real).is_misshapen
+        ):
             return attempt, result
         others, nearer = self._nearer(attempt)
         for other in others:
@@ -151,17 +160,24 @@ class _Judge:
         faithful = (each for each in failing if nearer.is_faithful(each[0].sizes))
         return next(faithful, failing[0]) if needs_blocks or needs_sizes else failing[0]
 
-    def _where_it_launches(self, attempt: Attempt, result: Result) -> tuple[Attempt, Result]:
-        """A solution may keep its kernel for the real sizes, and call PyTorch for any other."""
-        is_shrunk = attempt.sizes != attempt.problem.sizes
-        if not (is_shrunk and attempt.has_triton and self.run.would_launch(attempt)):
+    def _on_the_real_path(self, attempt: Attempt, result: Result) -> tuple[Attempt, Result]:
+        """A solution may keep a kernel for large sizes, and call another or PyTorch for small."""
+        real = attempt.problem.sizes
+        if attempt.sizes == real or not attempt.has_triton:
             return attempt, result
-        for other in self._nearer(attempt)[0]:
-            with suppress(CannotCheck):
-                if self.run.spot_check(other).launches:
+        needed = self.run.dry_run(attempt, real).kernels
+        if not (missing := needed - self.run.dry_run(attempt, attempt.sizes).kernels):
+            return attempt, result
+        longer = self.run.ask(other_sizes.longer, attempt.problem, attempt.solution, attempt.sizes)
+        nearer = (each.sizes for each in self._nearer(attempt)[0])
+        for sizes in chain(nearer, (each.sizes for options in longer for each in options[::-1])):
+            if needed <= self.run.dry_run(attempt, sizes).kernels:
+                other = replace(attempt, sizes=sizes, most_accesses=_AFFORDABLE)
+                with suppress(CannotCheck):
                     return self._settled(other, self.run.search(other))
         raise CannotCheck(
-            "anything: it launches its kernel only at sizes that are too large to try"
+            f"anything: it launches {listed(sorted(missing))} only at sizes that are too large to "
+            "try"
         )
 
     def _longer(self, attempt: Attempt) -> Iterator[tuple[Attempt, Result]]:
@@ -204,7 +220,8 @@ class _Judge:
         is_wide = result.verdict.dtype in ("float32", "float64")
         if result.uses_tf32 and is_wide and not attempt.limits.operands:
             self.beyond.append(("tf32", _rounds_to_tf32(result.case)))
-        if attempt.is_large and not attempt.settings.strict:
+        is_slow = attempt.is_large or result.accesses > _BRIEF
+        if is_slow and not attempt.settings.strict:
             self.unchecked.append("other sizes, layouts and dtypes, which --strict tries")
             return
         dtype = "bfloat16" if is_wide else "float32"

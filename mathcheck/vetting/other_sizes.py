@@ -63,7 +63,7 @@ class Longer(NamedTuple):
 
 
 def nearer(problem: Problem, solution: Solution, sizes: Sizes) -> Nearer:
-    real, block = problem.sizes, reliance.largest_block(solution)
+    real, block = problem.sizes, reliance.largest_block(solution) * reliance.largest_group(solution)
     literals = reliance.hard_coded(problem, solution, sizes)
     named = {name: real[name] for each in literals for name in each.sizes}
     whole = _whole_blocks(real, sizes, block)

@@ -29,6 +29,7 @@ from mathcheck.properties.oracle import Baseline, Estimate
 from mathcheck.properties.precision import FLOAT32, FLOAT64, Array
 from mathcheck.runner import companion
 from mathcheck.vetting.attempt import Attempt, running_on
+from mathcheck.vetting.copying import weights_of
 from mathcheck.vetting.problem import Buffer
 from mathcheck.vetting.task import Task
 
@@ -81,6 +82,9 @@ class Referee:
         given = Input(failure.inputs, [*case.cotangents.values()], case.form.held(case.args))
         verdict = judge_inputs(self._own, self._attempt.settings, given)
         return any(each.law == failure.law for each in verdict.failures)
+
+    def weights(self) -> dict[str, Any]:
+        return weights_of(self._task.definition)
 
     def is_constant(self) -> bool:
         return self._task.is_constant

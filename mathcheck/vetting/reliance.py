@@ -31,6 +31,11 @@ def largest_block(solution: Solution) -> int:
     return max((int(n) for n in whole if n in _BLOCKS and int(n).bit_count() == 1), default=1)
 
 
+def largest_group(solution: Solution) -> int:
+    """A product that orders its blocks in groups may need whole groups of them."""
+    return max((int(each.value) for each in _literals(solution) if each.is_group), default=1) or 1
+
+
 def hard_coded(problem: Problem, solution: Solution, sizes: Sizes) -> list[HardCoded]:
     """Chance can match a number too, so this is only a reason to try the real size."""
     real = problem.sizes

@@ -23,6 +23,8 @@ _NOT_A_SIZE = re.compile("kernel|stride|pad|dilation|seed", re.IGNORECASE)
 
 _BLOCK_NAME = re.compile("(?i:block|tile|chunk|warps|stages)|^B[A-Z]$")
 
+_GROUP_NAME = re.compile(r"GROUP(_SIZE)?_?[MN]\b")
+
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Pow, ast.LShift)
 
 _module_numbers = count()
@@ -34,6 +36,8 @@ class Literal(NamedTuple):
     line: int
     is_block: bool
     """It is named as the size of a block."""
+    is_group: bool = False
+    """It is named as how many blocks are ordered together, as `GROUP_M` is."""
 
 
 def read_text(path: Path) -> str:
@@ -100,8 +104,9 @@ class Source:
         skipped = {node for node in ast.walk(tree) if _is_no_part_of_the_call(node)}
         skipped |= {node for name, node in _size_nodes(tree).items() if name in rewritten}
         blocks = {inner for part in _block_settings(tree) for inner in ast.walk(part)}
+        groups = {*_group_settings(tree)}
         for node in _numbers(tree, skipped):
-            yield Literal(_value(node), self.name, node.lineno, node in blocks)
+            yield Literal(_value(node), self.name, node.lineno, node in blocks, node in groups)
 
 
 def _is_no_part_of_the_call(node: ast.AST) -> bool:
@@ -127,6 +132,22 @@ def _block_settings(tree: ast.Module) -> Iterator[ast.AST]:
             case ast.arguments(args=args, defaults=defaults):
                 pairs = zip(reversed(args), reversed(defaults), strict=False)
                 yield from (value for arg, value in pairs if _BLOCK_NAME.search(arg.arg))
+
+
+def _group_settings(tree: ast.Module) -> Iterator[ast.AST]:
+    for node in ast.walk(tree):
+        match node:
+            case ast.Dict(keys, values):
+                named = [
+                    (ast.unparse(key), value)
+                    for key, value in zip(keys, values, strict=True)
+                    if key
+                ]
+            case ast.keyword(str() as name, value) | ast.Assign([ast.Name(name)], value):
+                named = [(name, value)]
+            case _:
+                named = []
+        yield from (value for name, value in named if _GROUP_NAME.search(name))
 
 
 def _is_integer(node: ast.AST) -> bool:

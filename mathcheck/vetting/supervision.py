@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from mathcheck.engine.results import Verdict
@@ -14,6 +14,7 @@ from mathcheck.runner.deaths import death_on, with_failure
 from mathcheck.runner.workers import Death, Worker, watched
 from mathcheck.vetting import comparing
 from mathcheck.vetting.attempt import Attempt, Result
+from mathcheck.vetting.dry_run import DryRun, dry_run
 from mathcheck.vetting.problem import Sizes
 
 _R = TypeVar("_R")
@@ -36,9 +37,12 @@ class Supervisor:
     ) -> Result:
         return self._result(comparing.spot_check, attempt, like, layouts, varied)
 
-    def would_launch(self, attempt: Attempt) -> bool:
-        launches: bool = self._run(_watched, comparing.would_launch, attempt)
-        return launches
+    def blaming_weights(self, attempt: Attempt, result: Result) -> Result:
+        return self._result(comparing.blaming_weights, attempt, result)
+
+    def dry_run(self, attempt: Attempt, sizes: Sizes) -> DryRun:
+        found: DryRun = self._run(_watched, dry_run, replace(attempt, sizes=sizes))
+        return found
 
     def ask(self, function: Callable[..., _R], *args: Any) -> _R:
         """Call something that runs only the problem's code, such as a choice of sizes."""

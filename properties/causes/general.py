@@ -134,8 +134,8 @@ def rounded_operands(evidence: Evidence) -> Iterator[Cause]:
             if not all(Trial(trial.kernel, replace(case, form=declared), hasty=True).value_claims):
                 return
             yield Cause(
-                "Its products round their operands to 10 bits, as TF32 does: it ignores the rest "
-                f"of {name}.",
+                "Its products round their operands to 10 bits, as TF32 does, or a cast to float16: "
+                f"it ignores the rest of {name}.",
                 'If that is meant, declare Limits(operands="tf32"). If not, use '
                 'input_precision="ieee" in tl.dot, or switch TF32 off in the framework.',
             )

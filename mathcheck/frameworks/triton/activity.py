@@ -16,6 +16,8 @@ class Activity:
 
     most_accesses: float = math.inf
     launches: int = 0
+    kernels: set[str] = field(default_factory=set)
+    """On the meta device, the names of those that would have been launched."""
     accesses: int = 0
     """Loads, stores and atomics, large ones counting more: a measure of time that never varies."""
     configurations: int = 1

@@ -99,7 +99,10 @@ def _interpreting(
         try:
             if compiling:
                 _require_compiles(kernel, args, kwargs)
-            if not warmup:
+            if host == "meta":
+                activity.kernels.add(kernel.fn.__name__)
+                activity.access(0)
+            elif not warmup:
                 _launch(kernel, grid, args, kwargs, _Builder(activity))
         except (KernelFault, CannotCheck) as error:
             activity.error = activity.error or error
