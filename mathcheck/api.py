@@ -167,8 +167,8 @@ def replay(
         [frameworks.as_numpy(each) for each in cotangents],
         {name: frameworks.as_numpy(each) for name, each in (parameters or {}).items()},
     )
-    target = make_target(fn, op, dtype, **settings)
-    verdict = judge_inputs(target, make_settings(strict=strict), given)
+    no_search = replace(make_settings(strict=strict), effort=0)
+    verdict = judge_inputs(make_target(fn, op, dtype, no_search, **settings), no_search, given)
     if verdict.status == "not checked":
         raise CannotCheck("The definition raises on this input, so nothing can be checked.")
     return _passed(Report((verdict,)))

@@ -27,6 +27,8 @@ class Expected:
     """Ranges of other right answers, such as the other index of a tie."""
     is_distinct: bool = False
     """Whether each row picks several indices, so that a tie excuses none that it picks twice."""
+    flips: Array | int = 0
+    """How many elements of each row a tie has been seen to mask or unmask. As many more may be."""
 
     def claim(self, got: Array, dtype: np.dtype[Any], case: Case, of: str = "result") -> Claim:
         """That a result, which was stored in `dtype`, is within the bound or exempt."""
@@ -48,6 +50,9 @@ class Expected:
         if twice.any():
             claim = replace(claim, of=f"with an index picked twice, {of}")
         exempt += [(low <= got) & (got <= high) & ~twice for low, high in self.also]
+        if np.any(self.flips):
+            flipped = ((got == -np.inf) != (exact == -np.inf)) & (claim.shares > 1)
+            exempt.append(flipped & (flipped.sum(-1, keepdims=True) <= self.flips))
         excused = reduce(np.logical_or, exempt) & (claim.shares > 1)
         return claim.only(~excused) if excused.any() else claim
 

@@ -1,16 +1,17 @@
 """The oracle for a user's definition."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 from mathcheck.definitions import differences
 from mathcheck.definitions.definition import Definition
 from mathcheck.definitions.sampler import Sampler
 from mathcheck.properties.inputs.cases import Case
+from mathcheck.properties.inputs.forms import Form
 from mathcheck.properties.laws.law import Inapplicable
 from mathcheck.properties.oracle import Baseline, Estimate
-from mathcheck.properties.precision import Array
+from mathcheck.properties.precision import DTYPES, Array, Precision
 
 
 @dataclass
@@ -20,6 +21,8 @@ class Traced:
     is_traceable: bool
     rounds: bool
     """Whether it has any arithmetic. Casts, copies and selection are matched exactly."""
+    keeps_state_wide: bool
+    """Whether state is held to its own dtype. A matrix product may round it to a half one."""
     left_out: Sequence[str]
 
     @cached_property
@@ -38,7 +41,14 @@ class Traced:
         return None if given or self._differentiable else "the definition has no autodiff"
 
     def values(self, case: Case) -> Iterator[Estimate]:
-        return self._sampler(case.without_cotangents()).estimates()
+        case = case.without_cotangents()
+        estimates = self._sampler(case).estimates()
+        if not (wide := _wide_state(case.form) if self.keeps_state_wide else {}):
+            return estimates
+        sharper = self._sampler(
+            replace(case, form=_mixed(case.form, max(wide.values(), key=lambda each: each.eps)))
+        ).estimates()
+        return map(partial(_with_state_from, [*wide]), estimates, sharper)
 
     def gradients(self, case: Case) -> Iterator[Estimate]:
         if not self._differentiable:
@@ -55,3 +65,22 @@ class Traced:
             assert self._differentiable
             return Sampler(self._differentiable, case, True, True, exact)
         return Sampler(self.definition, case, self.is_traceable, self.rounds, exact)
+
+
+def _wide_state(form: Form) -> dict[str, Precision]:
+    """Master weights and accumulators, which are wider than the dtype under test on purpose."""
+    dtypes = {name: form.dtype_of(form.named[name]) for name in form.state}
+    own = {name: Precision.of(dtype) for name, dtype in dtypes.items() if dtype in DTYPES}
+    return {name: its for name, its in own.items() if its.eps < form.precision.eps}
+
+
+def _mixed(form: Form, wide: Precision) -> Form:
+    """The same arguments, with the wide dtype as the one under test."""
+    arguments = tuple(replace(each, dtype=form.dtype_of(each)) for each in form.arguments)
+    return replace(form, arguments=arguments, dtype=wide, precision=wide.like(form.precision))
+
+
+def _with_state_from(names: Sequence[str], usual: Estimate, sharper: Estimate) -> Estimate:
+    expected = {**usual.expected, **{name: sharper.expected[name] for name in names}}
+    reach = max(usual.reach, sharper.reach)
+    return Estimate(expected, reach, usual.samples, usual.work + sharper.work)

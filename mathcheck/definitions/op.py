@@ -64,7 +64,7 @@ def op_from_definition(
             f"input whose rows all differ: the search repeated {repeats.rows:,} rows along axis "
             f"{repeats.axis} to the full {repeats.length:,}"
         )
-    study = Study(prepared, form, candidates, limits)
+    study = Study(prepared, form, candidates, limits, may_do_nothing=not settings.effort)
     lacking = study.leave_out_missing_gradients() if gradients else []
     if builder:
         study.build_with(builder, form_of)
@@ -74,6 +74,7 @@ def op_from_definition(
         study.differentiable,
         is_traceable=study.is_traceable,
         rounds=study.trace.rounds or not study.is_traceable,
+        keeps_state_wide=study.is_traceable and not study.trace.multiplications,
         left_out=left_out,
     )
     return Op(

@@ -47,6 +47,9 @@ At a discontinuity only a rare sample lands on the kernel's side, so there no er
 _MOST_WORK, _FEWEST_SAMPLES = 500, 16
 """Sampling ends once it has taken both this much work, in a budget's units, and so many samples."""
 
+_EXACTING = 4
+"""A whole number has no margin, so it is given this many times the work."""
+
 _EAGER = 5
 """Near a jump in half precision, this sample rounds as eager code does, with no noise. From then
 on, every other one is rounded too."""
@@ -98,19 +101,21 @@ class Sampler:
             work += self._work
         for count in range(1, max(_REACH) + 1):
             noise = self._noise_of(count)
-            for name, values in self._sample(noise).items():
+            for name, values in self._sample(noise, self._is_still(count)).items():
                 if name in seen:
-                    seen[name].add(values, noise.trace.sorts)
+                    seen[name].add(values, noise.trace)
                 else:  # A NaN, from an overflow on the way, stays: that element is not judged.
                     moved[name] = np.maximum(moved[name], values)
             work += noise.trace.work
             # A pivot or a rank comes from roundings inside a library call, out of a sample's reach.
             if count == 1 and noise.trace.is_opaque and self._precision.eps >= FLOAT32.eps:
                 for name, each in seen.items():
-                    each.add(narrow[name], noise.trace.sorts)
+                    each.add(narrow[name], noise.trace)
             # Where a sample costs far more than a look at the result, every one may be the last.
             if count in _REACH or (noise.trace.work > _COSTLY and not self._trace.jumps):
-                is_spent = count == max(_REACH) or (count >= _FEWEST_SAMPLES and work > _MOST_WORK)
+                is_spent = count == max(_REACH) or (
+                    count >= _FEWEST_SAMPLES and work > _MOST_WORK * (_EXACTING if seen else 1)
+                )
                 is_open = self._trace.jumps or seen or not self._rounds
                 reach = 0 if is_spent else math.inf if is_open else _reach(count)
                 yield Estimate(self._expected(moved, floor, seen), reach, count, work)
@@ -177,6 +182,10 @@ class Sampler:
         size = _finite(np.abs(exact))
         return np.asarray(ROUNDING * self._precision.accumulator.eps * times * (size + size.mean()))
 
+    def _is_still(self, count: int) -> bool:
+        """One pair in four leaves the inputs alone: noise always raises a maximum of equals."""
+        return self._trace.jumps and self._is_traceable and (count - 1) // 2 % 4 == 3
+
     def _noise_of(self, count: int) -> Noise:
         if not self._trace.jumps:
             return self._noise(1000 + count, 1, self._step, self._fine)
@@ -217,14 +226,16 @@ class Sampler:
     def _longest(self) -> int:
         return max(n for values in self._case.args.values() for n in (1, *values.shape))
 
-    def _sample(self, noise: Noise) -> dict[str, Array]:
+    def _sample(self, noise: Noise, is_still: bool) -> dict[str, Array]:
         """How far each real result moves, and what each whole one becomes."""
-        case = self._shaken(noise, nudged=True) if self._rounds else self._case
+        on_inputs = replace(noise, delta=0, fine=0) if is_still else noise
+        case = self._shaken(on_inputs, nudged=True) if self._rounds else self._case
         sample = self._run(case, FLOAT64, noise)
         if not (sample or self._keeps_range):
             self._keeps_range = True
-            return self._sample(noise)
+            return self._sample(noise, is_still)
         self._trace.jumps |= self._jumps(noise.trace) or noise.trace.has_kinks
+        self._trace.sorts |= noise.trace.sorts
         is_blind = sample and not self._is_traceable
         own = self._own(self._run(case, FLOAT32) or sample, sample) if is_blind else {}
         return {
@@ -264,18 +275,29 @@ class Sampler:
                     is_distinct=seen[name].is_distinct,
                 )
                 continue
+            flips = (
+                np.isinf(moved[name]).sum(-1, keepdims=True)
+                if self._trace.sorts and np.ndim(moved[name])
+                else 0
+            )
             if not self._rounds:
                 nearest = self._precision.nearest(exact)
                 allowed = np.asarray(moved[name] + np.full(exact.shape, self._precision.underflow))
-                expected[name] = Expected(nearest, allowed, also=[(exact, exact)])
+                expected[name] = Expected(nearest, allowed, also=[(exact, exact)], flips=flips)
                 continue
             far = moved[name] + self._pooling(name)
             if self._case.cotangents:
                 # A fused backward pass rounds apart what autodiff cancels exactly, anywhere.
                 far = np.maximum(far, _finite(np.asarray(far)).max(initial=0) / _MARGIN)
-            rounding = self._delta * np.abs(exact) + self._precision.underflow
+            size = np.abs(exact)
+            if self._is_traceable and not self._case.cotangents:
+                # A mask is meant. Where −inf comes from an overflow, the samples are NaN.
+                size = np.where(exact == -np.inf, 0, size)
+            rounding = self._delta * size + self._precision.underflow
             allowed = np.asarray(_MARGIN * (far + floor[name] + rounding))
-            expected[name] = Expected(exact, allowed, cancelled=(far + floor[name]) / self._delta)
+            expected[name] = Expected(
+                exact, allowed, cancelled=(far + floor[name]) / self._delta, flips=flips
+            )
         return expected
 
     def _floor(self, narrow: Results) -> dict[str, Any]:
@@ -317,17 +339,20 @@ class _Seen:
     def __init__(self, exact: Array) -> None:
         self._exact = self._low = self._high = exact
         self._between, self._moves, self._count = np.zeros(exact.shape, bool), 0, 0
+        self._compounds = False
+        """Whether several roundings add up, as a value's and a zero point's do before a cast."""
         self.is_distinct = True
         """Whether it comes from a sort, and no row has held a value twice."""
 
-    def add(self, values: Array, sorts: bool) -> None:
+    def add(self, values: Array, trace: Trace) -> None:
         low, high = np.minimum(self._low, values), np.maximum(self._high, values)
         for each in (self._low, self._high, values):
             self._between = self._between | ((low < each) & (each < high))
         self._low, self._high, self._count = low, high, self._count + 1
         self._moves = self._moves + (values != self._exact)
+        self._compounds = trace.quantisings > 2 and not trace.sorts
         self.is_distinct = (
-            sorts
+            trace.sorts
             and self.is_distinct
             and not any(repeated(each).any() for each in (values, self._exact))
         )
@@ -338,6 +363,8 @@ class _Seen:
         is_open = self._between & (high - low > _MANY_WAYS) & (self._moves > 0.7 * self._count)
         lowest = np.where(is_open, -np.inf, np.where(low < high, low, np.inf))
         highest = np.where(is_open, np.inf, np.where(low < high, high, -np.inf))
+        if self._compounds:  # Few samples cross two steps at once.
+            return [(lowest - 1, highest + 1)]
         return [(lowest, np.where(self._between, highest, low)), (high, highest)]
 
 

@@ -35,8 +35,14 @@ class Study:
     """It completes the form: the framework, the results, the state and the ranges of examples."""
 
     def __init__(
-        self, prepared: Prepared, form: Form, candidates: Sequence[str], limits: Limits
+        self,
+        prepared: Prepared,
+        form: Form,
+        candidates: Sequence[str],
+        limits: Limits,
+        may_do_nothing: bool = False,
     ) -> None:
+        """On a failure's one input, such as a slot of −1, the right thing may be to do nothing."""
         self.definition, self.form, first = _first_that_runs(prepared, form, candidates, limits)
         traced, self.trace = self._traced(self._case())
         self.is_traceable = bool(traced and traced.is_traced)
@@ -48,6 +54,8 @@ class Study:
         self._written = _written(self._case(), first)
         self._lacking: list[str] = []
         self._narrowing = ranges.needed(self.form, self._answers)
+        if may_do_nothing and not (first.returned or self._written):
+            self._written = {each.root for each in self.form.arguments if each.role == "input"}
         if not (first.returned or self._written):
             raise CannotCheck(
                 "The definition returns no array, and writes to none of its arguments."

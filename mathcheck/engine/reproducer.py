@@ -144,6 +144,8 @@ def _literals(values: Mapping[str, object]) -> dict[str, str]:
 class _Script:
     specs: Mapping[str, str]
     lines: list[str] = field(default_factory=list)
+    local: dict[str, object] = field(default_factory=dict)
+    """What it expects to find defined."""
     taken: set[str] = field(default_factory=lambda: {use.rstrip(".") for use in _IMPORTS})
 
     def assign(self, name: str, source: str) -> str:
@@ -193,8 +195,14 @@ class _Script:
             name = role
         elif home := _home(thing, name):
             return self.assign(role, f"mathcheck.load({f'{home}:{name}'!r})")
+        if self.local.setdefault(name, thing) is not thing:  # Two closures may have one name.
+            name = role
         self.taken.add(name)
-        self.lines.append(f"# {name} cannot be imported: paste this where it is defined.")
+        self.lines.append(
+            f"# {name} cannot be imported: paste this where it is defined."
+            if callable(thing)
+            else f"# Set {name} to what you passed: it is too large to write here."
+        )
         return name
 
     def call(self, function: str, arguments: Sequence[str], keywords: Mapping[str, str]) -> str:

@@ -29,6 +29,8 @@ class Tally:
     """The share of each result that had no right answer, summed."""
     extent: dict[str, int] = field(default_factory=dict)
     accuracy: dict[str, Accuracy] = field(default_factory=dict)
+    gradients: dict[str, bool] = field(default_factory=dict)
+    """For each that was ever more than 0, whether 0 in its place would have failed."""
     share: float = 0.0
     """How much of its allowance the last input used."""
 
@@ -56,6 +58,9 @@ class Tally:
         self.share, recipe = sample.share, trial.case.recipe
         for dim, size in (recipe.sizes if recipe and sample.counts else {}).items():
             self.extent[dim] = max(self.extent.get(dim, 0), size)
+        for claim in trial.gradient_claims if gradient_is_finite in trial.applied else ():
+            if not self.gradients.get(claim.of) and claim.expected.any():
+                self.gradients[claim.of] = bool((np.abs(claim.expected) > claim.allowed).any())
         if trial.memo:
             self.accuracy = accuracy(trial) | self.accuracy
 

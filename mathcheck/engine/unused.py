@@ -25,6 +25,9 @@ def poisoned(oracle: Oracle, case: Case, budget: Budget) -> Case | None:
     if len(reals) == len(inputs):
         return None
     truth, found = _results(oracle, case, Budget(0)), case
+    # A masked logit is no stale memory, and adding −inf is a sound way to mask it.
+    masked = [y.shape for y in truth.values() if (y == -np.inf).any()]
+    reals = [name for name in reals if case.args[name].shape not in masked]
     for name in reals if truth and budget else ():
         own = Budget(_SEARCH)
         found = _in_one(oracle, found, name, truth, own)

@@ -17,7 +17,7 @@ from mathcheck.engine.reproducer import with_reproducer
 from mathcheck.engine.results import Verdict
 from mathcheck.engine.search import Search
 from mathcheck.engine.target import Settings, Target
-from mathcheck.errors import CannotCheck, counted
+from mathcheck.errors import CannotCheck, counted, listed
 from mathcheck.frameworks.state import isolated
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.forms import HELD
@@ -212,6 +212,10 @@ def _left_out(search: Search) -> Iterator[str]:
         yield f"your law {law.name}, which applied to no input"
     if kernel.differentiates and gradient_matches_reference not in search.applied:
         yield "gradients (the definition has none on any input that was tried)"
+    if blank := [
+        of for of, is_sharp in tally.gradients.items() if not is_sharp and of not in tally.accuracy
+    ]:
+        yield f"the {listed(blank)}, which never rose above its tolerance"
     if search.is_cut_short:
         yield "some kinds of input, since each costs so much; more effort tries more"
     spared = [law for law in search.laws if law.every > 1 and law not in search.applied]

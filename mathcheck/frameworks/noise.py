@@ -57,6 +57,8 @@ class Trace:
     """Whether it picks elements by their rank. Its gradient then jumps at a tie."""
     sorts: bool = False
     """Whether it picks several for each row, and so none twice."""
+    quantisings: int = 0
+    """How often it has rounded to whole numbers."""
     is_opaque: bool = False
     """Whether it calls an operation whose steps are not known."""
     casts: bool = False
@@ -121,6 +123,7 @@ class Noise:
         trace.jumps |= trace.is_opaque or (is_on_reals and name in operations.JUMPING)
         trace.has_kinks |= trace.rounds and is_on_reals and name in operations.KINKED
         trace.chooses |= is_on_reals and name in operations.RANKING
+        trace.quantisings += is_on_reals and name in operations.QUANTISING
         trace.sorts |= name in operations.SORTING
         trace.constants.update(each for each in constants if type(each) in (int, float))
         return name not in operations.EXACT and name not in operations.JUMPING
@@ -171,7 +174,9 @@ class Noise:
             np.maximum(result, FLOAT64.subnormal, out=result)
         self.shake(result, delta + self.summing(terms))
         if (cancelled := operations.CANCELLED.get(name)) and operands:
-            result += cancelled(operands[0]) * delta * self.uniform(values.shape)
+            is_backward = name == "log_softmax" and len(operands) == 2
+            term = np.abs(operands[0]) if is_backward else cancelled(operands[0])
+            result += term * delta * self.uniform(values.shape)
         if name == "softmax" and len(operands) == 2 and values.size in self._products:
             # Attention's fused backward pass takes Σ p · dp from the rounded output instead.
             rows = self.uniform((*values.shape[:-1], 1))
@@ -189,9 +194,15 @@ class Noise:
                 result[...] = np.nan
         if self.grid and is_narrow:
             result = np.asarray(self.grid(result))
+        if trace.quantisings and name in operations.WHOLE and all(map(_is_whole, operands)):
+            result = np.where(np.abs(values) * delta <= 2, values, result)  # The dtype holds it.
         if overflowed.any() and not any(np.isinf(each).any() for each in operands):
             result[overflowed] = np.nan
         values[...] = result
+
+
+def _is_whole(values: Any) -> bool:
+    return bool((np.rint(values) == values).all())
 
 
 def _peak(values: Any) -> float:

@@ -31,11 +31,15 @@ RANKING = _names("""
 
 SORTING = _names("argpartition argsort sort topk")
 
-JUMPING = (RANKING - EXACT) | _names("""
-    all any around bitwise_and bitwise_not bitwise_or ceil copysign eq equal floor ge greater
-    greater_equal gt heaviside invert isfinite isinf isnan le less less_equal logical_and
-    logical_not logical_or lt ne nonzero not_equal quantise rint round sgn sign threshold trunc
-""")
+QUANTISING = _names("around ceil floor quantise rint round trunc")
+WHOLE = _names("add mul multiply rsub sub subtract")
+"""They are exact on small whole numbers, such as a quantised value and its zero point."""
+
+JUMPING = (RANKING - EXACT) | QUANTISING | _names("""
+    all any bitwise_and bitwise_not bitwise_or copysign eq equal ge greater greater_equal gt
+    heaviside invert isfinite isinf isnan le less less_equal logical_and logical_not logical_or lt
+    ne nonzero not_equal sgn sign threshold
+""")  # fmt: skip
 KINKED = _names("clamp clamp_max clamp_min clip fmax fmin hardtanh leaky_relu maximum minimum relu")
 """They are flat on one side, where they hide the error of what they are given."""
 

@@ -138,6 +138,7 @@ def _agrees(claim: Claim, trial: Trial, predicted: Array, subtle: bool) -> bool:
         return False
     precision, got = trial.given.precision, claim.got
     predicted, error = precision.round(predicted).astype(np.float64), np.abs(got - claim.expected)
+    error = np.where(np.isinf(claim.expected), 0, error)  # Anything finite is nearer than a mask.
     within = np.where(claim.shares > 1, 0.02 * error + 0.25 * claim.allowed, 2 * claim.allowed)
     if (
         subtle

@@ -11,7 +11,7 @@ from mathcheck.properties.causes.evidence import Cause, Evidence
 from mathcheck.properties.laws import universal
 from mathcheck.properties.laws.trial import Trial
 from mathcheck.properties.oracle import exact
-from mathcheck.properties.precision import DTYPES, FLOAT32, Array, Precision, is_real
+from mathcheck.properties.precision import DTYPES, FLOAT8, FLOAT32, Array, Precision, is_real
 
 _TF32_EPS, _DROPPED = 2.0**-10, np.uint32(0x1FFF)
 """TF32 keeps 10 of float32's 23 bits."""
@@ -58,6 +58,9 @@ def wrong_factor(evidence: Evidence) -> Iterator[Cause]:
         yield from evidence.cause(
             partial(times, 1, power), f"The {claim.of} is the true one {text}.", fix
         )
+    stored = [*trial.outcome.results.values()][0 if evidence.of_gradient else position].dtype
+    if stored.name in FLOAT8 and 0.5 < ratio < 2:
+        return  # Its steps are so coarse that any error of one looks like a factor.
     digits = 6 if trial.given.precision.eps <= FLOAT32.eps else 3
     text = f"{ratio:.{digits}g} times the true one" if ratio else "always 0"
     fix = "Look for a missing factor, sign or term."

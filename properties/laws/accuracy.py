@@ -9,8 +9,8 @@ import numpy as np
 from mathcheck.properties.inputs.regimes import Regime
 from mathcheck.properties.laws.law import Broken, Inapplicable, law
 from mathcheck.properties.laws.trial import DERIVATIVE_SLACK, Trial
-from mathcheck.properties.precision import DTYPES, Array, Precision
-from mathcheck.properties.residuals import Accuracy, Pool, Residual
+from mathcheck.properties.precision import DTYPES, Array, Precision, is_real
+from mathcheck.properties.residuals import SLICE, Accuracy, Pool, Residual
 
 _SCALES = (1, 1 / 8, 1 / 64)
 """Normal weights make a layer's output large, and the formula ill-conditioned. Smaller ones do
@@ -22,6 +22,10 @@ definitions get fewer."""
 
 _TRUNCATING, _ABOUT = -0.36, 0.15
 """The bias of a store that truncates, in eps. One that rounds has none."""
+
+_LOPSIDED, _CONFIRMING = 0.35, 8
+"""A floor or a truncation puts half of the elements a step off, and a scale that was rounded to
+bfloat16 a seventh. A zero point may shift them all, but not in nine calls in a row."""
 
 _AGAIN = "{}, in the worst of its repeated rows,"
 
@@ -65,6 +69,19 @@ def gradient_is_accurate_in_every_place(f: Trial, *args: Array) -> None:
     _none(f, True, Pool.uneven)
 
 
+@_on_values
+def rounds_evenly(f: Trial, *args: Array) -> None:
+    """On ordinary input, whole numbers are not off mostly in one direction."""
+    if not all(f.value_claims) or all(map(is_real, f.truth.values())):
+        raise Inapplicable
+    leans = {key: lean for key, lean in _leans(f).items() if lean > _LOPSIDED}
+    for turn in range(1, _CONFIRMING + 1):
+        again = _leans(_sibling(f, turn, 1).called()) if leans else {}
+        leans = {key: lean for key, lean in leans.items() if again.get(key, 0) > _LOPSIDED}
+    for (name, way), lean in leans.items():
+        raise Broken(f"{name} is too {way} in {lean:.0%} more of its elements than the other way")
+
+
 @law(group="values", ordinary=True, note="bias")
 def rounds_to_nearest(f: Trial, *args: Array) -> None:
     """In half precision, the result has no bias at all."""
@@ -86,6 +103,7 @@ ACCURACY = (
     is_unbiased,
     is_no_noisier_than_plain_code,
     is_accurate_in_every_place,
+    rounds_evenly,
     rounds_to_nearest,
     is_as_quiet_as_plain_code,
 )
@@ -105,6 +123,18 @@ def accuracy(f: Trial) -> dict[str, Accuracy]:
         for name, (first, _) in each.items()
         if first.baseline * first.eps < 1
     }
+
+
+def _leans(f: Trial) -> dict[tuple[str, str], float]:
+    """For each whole result, the share of its elements that are off one way, less the opposite."""
+    leans: dict[tuple[str, str], float] = {}
+    for (name, exact), got in zip(f.truth.items(), f.results, strict=True):
+        if exact.dtype.kind in "iu" and exact.size >= SLICE and got.shape == exact.shape:
+            off = np.sign(got - exact)
+            up, out = float(off.mean()), float((off * np.sign(exact)).mean())
+            ways = {"high": up, "low": -up, "far from 0": out, "near 0": -out}
+            leans |= {(name, way): lean for way, lean in ways.items()}
+    return leans
 
 
 def _none(f: Trial, of_gradients: bool, finding: Callable[[Pool], str | None]) -> None:

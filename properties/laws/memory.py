@@ -62,7 +62,7 @@ def ignores_unused_elements(f: Trial, *args: Array) -> list[Claim]:
         raise Inapplicable
     if all(f.value_claims):
         return []
-    # A NaN that it gives on clean memory too is another fault.
+    # What is wrong on clean memory too is another fault.
     clean = f.on(*(np.where(np.isnan(x), 1, x) if is_real(x) else x for x in args)).called()
-    pairs = zip(f.value_claims, clean.results, strict=True)
-    return [claim.only(np.isnan(claim.got) & ~np.isnan(y)) for claim, y in pairs]
+    pairs = zip(f.value_claims, clean.value_claims, strict=True)
+    return [claim.only(np.isnan(claim.got) & (other.shares <= 1)) for claim, other in pairs]

@@ -364,10 +364,11 @@ class Trial:
 def _may_come_right(claims: list[Claim], estimate: Estimate) -> bool:
     if not estimate.reach or all(claims):
         return False
-    # The first samples may show that an element is undefined. No later one makes up for a NaN.
+    # The first samples may show that an element is undefined. No later one makes up for a NaN,
+    # but a mask of −inf may fall either way.
     if estimate.samples < 4:
         return True
-    shares = [each.only(np.isfinite(each.got)).shares for each in claims]
+    shares = [each.only(each.got < np.inf).shares for each in claims]
     is_widespread = any(np.count_nonzero(each > 2) > max(_MANY, each.size / 4) for each in shares)
     worst = max(each.max(initial=0) for each in shares)
     return 1 < worst <= estimate.reach and not (is_widespread and estimate.reach < math.inf)

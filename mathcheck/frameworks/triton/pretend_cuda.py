@@ -71,6 +71,7 @@ class _Queue(nullcontext[None]):
 
     cuda_stream = 0
     synchronize = record = wait = wait_event = wait_stream = _returning(None)
+    query, elapsed_time = _returning(True), _returning(1.0)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__()
