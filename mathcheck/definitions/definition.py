@@ -82,7 +82,7 @@ class Definition:
             copies,
             {name: arg for name, y in returned.items() for arg, x in args.items() if x is y},
             gradients,
-            all(map(framework.was_traced, returned.values())),
+            all(framework.was_traced(y) or isinstance(y, int) for y in returned.values()),
         )
 
     def _numbers(self, arrays: Arrays) -> dict[str, Array]:

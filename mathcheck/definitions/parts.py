@@ -77,7 +77,8 @@ def _cuts(largest: Argument, inputs: list[Argument]) -> Iterator[Repeats]:
 def _cut(argument: Argument, repeats: Repeats) -> Argument:
     domain, axis, rows = argument.domain, repeats.axis, repeats.rows
     if (values := getattr(domain, "values", None)) is not None:
-        domain = replace(domain, values=values.take(np.arange(rows), axis))  # type: ignore[type-var]
+        spread = np.linspace(0, repeats.length - 1, rows, dtype=int)  # Padding lies at one end.
+        domain = replace(domain, values=values.take(spread, axis))  # type: ignore[type-var]
     return replace(argument, domain=domain, dims=resized(argument.dims, axis, rows))
 
 
@@ -104,7 +105,7 @@ def _proved(part: Form, cut: Repeats, results: Results) -> Repeats | None:
     def shuffled(length: int) -> Array:
         return np.random.default_rng(0).permutation(length) % rows
 
-    uneven = on(np.r_[rows - 1, :rows])
+    uneven = on(np.arange(rows).repeat(np.arange(rows) % 3 + 1))
     pooled = [name for name, y in plain.items() if name in uneven and uneven[name].shape == y.shape]
     apart = (y.shape[axis : axis + 1] == (rows,) for name, y in plain.items() if name not in pooled)
     if not (plain and all(apart)) or (pooled and (cut.length % rows or size <= _MOST_TESTED)):

@@ -113,7 +113,15 @@ class Study:
     def _reach(self, dim: str) -> int:
         usual = self.form.usual
         others = usual if self.form.make else {name: min(n, 2) for name, n in usual.items()}
-        length = GROWTH * (usual[dim] if self.form.make else _BLOCK)
+        furthest = self._reach_from(
+            GROWTH * (usual[dim] if self.form.make else _BLOCK), dim, others
+        )
+        # What a builder makes is random, so one pair of inputs may understate the growth.
+        if self.form.make and furthest > (length := GROWTH**2 * usual[dim]):
+            return min(furthest, self._reach_from(length, dim, others))
+        return furthest
+
+    def _reach_from(self, length: int, dim: str, others: Sizes) -> int:
         try:
             cases = [self._case({**others, dim: n}) for n in (length // GROWTH, length)]
         except Inapplicable:
