@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from mathcheck.frameworks.triton.faults import DoesNotCompile
 from mathcheck.properties import trees
 from mathcheck.vetting.attempt import Attempt
 from mathcheck.vetting.task import Task
@@ -19,6 +20,8 @@ class DryRun(NamedTuple):
     kernels: set[str]
     is_misshapen: bool
     """Its results have other shapes than the problem's."""
+    fault: str | None
+    """Why a kernel does not compile, as when its block is a whole row and that is too long."""
 
 
 def dry_run(attempt: Attempt) -> DryRun:
@@ -27,7 +30,7 @@ def dry_run(attempt: Attempt) -> DryRun:
     is_misshapen = False
     with (
         suppress(Exception),
-        interpreting(host="meta", most_accesses=_MOST_LAUNCHES) as activity,
+        interpreting(compiling=True, host="meta", most_accesses=_MOST_LAUNCHES) as activity,
         torch.device("meta"),
         torch.no_grad(),
     ):
@@ -38,7 +41,8 @@ def dry_run(attempt: Attempt) -> DryRun:
         empty = (torch.empty(each.shape, dtype=each.dtype) for each in buffers)
         shapes = _shapes(fn(*task.arguments(), *empty))
         is_misshapen = bool(shapes) and shapes != _shapes(task.definition(*task.arguments()))
-    return DryRun(activity.kernels, is_misshapen)
+    fault = str(activity.error) if isinstance(activity.error, DoesNotCompile) else None
+    return DryRun(activity.kernels, is_misshapen, fault)
 
 
 def _shapes(results: Any) -> list[tuple[int, ...]]:

@@ -127,10 +127,7 @@ class _Judge:
         if not result.verdict.failures or result.is_certain or attempt.sizes == real:
             return attempt, result
         failure, failing = result.verdict.failures[0], [(attempt, result)]
-        is_misshapen = failure.law == has_right_shape.name and attempt.has_triton
-        if failure.law in _AT_ANY_SIZE or (
-            is_misshapen and self.run.dry_run(attempt, real).is_misshapen
-        ):
+        if failure.law in _AT_ANY_SIZE or self._shows_in_a_dry_run(attempt, failure):
             return attempt, result
         others, nearer = self._nearer(attempt)
         for other in others:
@@ -160,12 +157,21 @@ class _Judge:
         faithful = (each for each in failing if nearer.is_faithful(each[0].sizes))
         return next(faithful, failing[0]) if needs_blocks or needs_sizes else failing[0]
 
+    def _shows_in_a_dry_run(self, attempt: Attempt, failure: Failure) -> bool:
+        if not attempt.has_triton or failure.law not in (runs.name, has_right_shape.name):
+            return False
+        real = self.run.dry_run(attempt, attempt.problem.sizes)
+        return bool(real.fault) if failure.law == runs.name else real.is_misshapen
+
     def _on_the_real_path(self, attempt: Attempt, result: Result) -> tuple[Attempt, Result]:
         """A solution may keep a kernel for large sizes, and call another or PyTorch for small."""
         real = attempt.problem.sizes
         if attempt.sizes == real or not attempt.has_triton:
             return attempt, result
-        needed = self.run.dry_run(attempt, real).kernels
+        needed, _, fault = self.run.dry_run(attempt, real)
+        if fault:
+            failure = runs.failure(result.case, f"at the real sizes, {fault}")
+            return attempt, replace(result, verdict=with_failure(result.verdict, failure))
         if not (missing := needed - self.run.dry_run(attempt, attempt.sizes).kernels):
             return attempt, result
         longer = self.run.ask(other_sizes.longer, attempt.problem, attempt.solution, attempt.sizes)

@@ -383,3 +383,27 @@ def test_each_of_many_dimensions_gets_long():
 def test_an_index_that_is_returned_as_a_real_number_gets_a_note():
     report = compare(lambda x: x.argmax(-1).astype(x.dtype), lambda x: x.argmax(-1), ["m 8"])
     assert "dtype: returns float32 where the definition has int64" in report.notes
+
+
+def test_a_reproducer_of_a_write_where_the_definition_makes_none():
+    def cached(row, cache, slot):
+        cache[slot[slot >= 0]] = row
+
+    def wraps(row, cache, slot):
+        cache[slot] = row
+
+    inputs = [np.ones(2, np.float32), np.zeros((3, 2), np.float32), np.array([-1])]
+    with pytest.raises(AssertionError, match="matches_reference"):
+        mathcheck.replay(wraps, cached, inputs=inputs)
+    assert mathcheck.replay(cached, cached, inputs=inputs).ok
+
+
+def test_a_reproducer_tells_two_closures_of_one_name_apart():
+    def scaling(factor):
+        def scaled(x):
+            return x * factor
+
+        return scaled
+
+    (failure,) = compare(scaling(2), scaling(3), ["n"]).failures
+    assert "(scaled, definition, " in failure.reproducer

@@ -102,3 +102,13 @@ def test_the_tolerance_of_a_total_allows_for_adding_one_by_one_and_no_more():
 
     assert compare(kernel, definition, ["4096 1280"], effort=0.03).ok
     assert not compare(lambda x: kernel(x, 1.001), definition, ["4096 1280"], effort=0.03).ok
+
+
+def test_the_part_has_rows_from_both_ends_of_an_example(small):
+    def mean_of_kept(x, keep):
+        return (x * keep[:, None]).sum() / keep.sum()
+
+    inputs = [np.random.default_rng(0).random((256, 16), np.float32), np.arange(256) < 150]
+    report = compare(lambda x, keep: (x * keep[:, None]).sum() / 256, mean_of_kept, inputs)
+    assert is_cut(report)
+    assert not report.failures[0].inputs[1].all()

@@ -278,3 +278,76 @@ def test_noise_that_a_relu_hides_in_half_of_the_samples():
 def test_eager_code_passes_against_itself(eager):
     report = compare(eager, eager, ["m n"], "bfloat16", gradients=True)
     assert report.ok, report
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_mask_of_minus_infinity_must_be_there(dtype):
+    def masked(x, banned):
+        return (x / 0.7).masked_fill(banned, -torch.inf)
+
+    def added(x, banned):
+        return x / 0.7 + torch.where(banned, -torch.inf, 0).to(x.dtype)
+
+    (failure,) = compare(lambda x, _: x / 0.7, masked, ["b v", "b v: bool"], dtype).failures
+    assert (failure.law, failure.cause) == ("matches_reference", None)
+    assert compare(added, masked, ["b v", "b v: bool"], dtype).ok
+
+
+@passes
+def test_top_p_may_drop_either_of_two_equal_logits():
+    def top_p(x, descending):
+        ranked, order = x.float().sort(dim=-1, descending=descending, stable=True)
+        p = ranked.softmax(-1)
+        drop = p.cumsum(-1) - p >= 0.7 if descending else p.cumsum(-1) <= 0.3
+        return x.masked_fill(drop.scatter(1, order, drop), -torch.inf)
+
+    return compare(lambda x: top_p(x, False), lambda x: top_p(x, True), ["b 200"], "bfloat16")
+
+
+@fails
+def test_the_gradient_of_a_mean_loss_over_a_large_vocabulary():
+    def too_flat(x, labels):
+        loss = F.cross_entropy(x.float(), labels)
+        return loss.detach() + 0.6 * (loss - loss.detach())
+
+    inputs = ["16 16000", "16: labels 16000"]
+    return compare(too_flat, lambda x, y: F.cross_entropy(x, y), inputs, "bfloat16", gradients=True)
+
+
+def quantised(x, whole=lambda x, scale: (x / scale).round()):
+    low, high = x.float().aminmax(dim=-1, keepdim=True)
+    scale = (high - low).clamp(min=1e-5) / 255
+    return (whole(x, scale) + (-low / scale).round()).clamp(0, 255).to(torch.uint8)
+
+
+@pytest.mark.parametrize(
+    ("whole", "is_sound"),
+    [(lambda x, s: (x * (1 / s)).round(), True), (lambda x, s: (x / s).floor(), False)],
+)
+def test_a_quantiser_with_a_zero_point(whole, is_sound):
+    report = compare(lambda x: quantised(x, whole), lambda x: quantised(x), ["t 128"], "bfloat16")
+    assert report.ok == is_sound, report
+
+
+@pytest.mark.parametrize("is_sound", [True, False])
+def test_master_weights_are_held_to_their_own_dtype(is_sound):
+    def step(weight, gradient, master):
+        weight.copy_(master.mul_(1 - 1e-4).sub_(gradient.float(), alpha=1e-3))
+
+    def kernel(weight, gradient, master):
+        step(weight, gradient, master)
+        master.copy_(master if is_sound else weight)
+
+    assert compare(kernel, step, ["n", "n", "n: float32"], "bfloat16").ok == is_sound
+
+
+@pytest.mark.parametrize(
+    ("kernel", "definition"),
+    [
+        (lambda x: torch.where(x > 20, x, (1 + x.exp()).log()), F.softplus),
+        (lambda x: torch.where(x > 0, x, x.exp() - 1), F.elu),
+    ],
+    ids=["softplus", "elu"],
+)
+def test_a_documented_formula_that_cancels_passes(kernel, definition):
+    assert compare(kernel, definition, ["n"]).ok

@@ -146,7 +146,55 @@ def test_a_kernel_kept_for_the_real_size_does_not_pass_unseen(vet):
     fallback = "if x.shape[1] < 2**29: return x.mean(1)"
     verdict = vet(SOLUTION.replace("x = x.contiguous()", fallback), PROBLEM.replace("24", "30"))
     assert verdict.status == "not checked"
-    assert "launches its kernel only at sizes that are too large" in verdict.unchecked[0]
+    assert "launches mean only at sizes that are too large" in verdict.unchecked[0]
+
+
+def test_the_kernel_that_the_real_size_takes_is_the_one_that_is_vetted(vet):
+    kernel = SOLUTION[SOLUTION.index("@triton.jit") : SOLUTION.index("class")]
+    wrong = kernel.replace("def mean", "def long").replace("total / n", "total / n * 1.001")
+    chosen = SOLUTION.replace("mean[", "(long if x.shape[1] > 3000 else mean)[") + wrong
+    verdict = vet(chosen, ROWS.format(4096))
+    assert verdict.status == "failed"
+
+
+def test_a_block_that_is_too_large_to_compile_at_the_real_size_fails(vet):
+    whole_row = SOLUTION.replace("BLOCK=4096", "BLOCK=triton.next_power_of_2(x.shape[1])")
+    (failure,) = vet(whole_row).failures
+    assert failure.detail.startswith("at the real sizes")
+
+
+def test_a_shape_that_is_wrong_at_the_real_size_too_fails(vet):
+    verdict = vet(SOLUTION.replace("return y", "return y[:, None]"), ROWS.format(2**20 + 1))
+    assert [each.law for each in verdict.failures] == ["has_right_shape"]
+
+
+def test_a_kernel_may_need_whole_groups_of_blocks(vet):
+    grouped = SOLUTION.replace("BLOCK=4096", "BLOCK=16").replace(
+        "x = x.contiguous()",
+        "GROUP_M = 4; x = x[:, : x.shape[1] // (16 * GROUP_M) * 16 * GROUP_M].contiguous()",
+    )
+    assert vet(grouped, ROWS.format(2**10 + 2**6).replace("4096", "128")).status == "passed"
+
+
+SCALED = """\
+import torch
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gain = torch.nn.Parameter(torch.randn(8))
+    def forward(self, x): return x * self.gain
+def get_inputs(): return [torch.rand(4, 8)]
+def get_init_inputs(): return []
+"""
+
+
+def test_other_weights_are_named_as_the_cause_and_can_be_copied(vet):
+    own = SCALED.replace("Model", "ModelNew").replace("randn", "rand").replace("gain", "weight")
+    (failure,) = vet(own, SCALED).failures
+    assert "other values of weight" in failure.cause
+    assert vet(own, SCALED, copies_weights=True).status == "passed"
+    (failure,) = vet(own.replace("x * ", "x + "), SCALED).failures
+    assert "other values" not in str(failure.cause)
 
 
 @pytest.mark.parametrize(
