@@ -103,7 +103,6 @@ ACCURACY = (
     is_unbiased,
     is_no_noisier_than_plain_code,
     is_accurate_in_every_place,
-    rounds_evenly,
     rounds_to_nearest,
     is_as_quiet_as_plain_code,
 )

@@ -7,7 +7,7 @@ import numpy as np
 
 from mathcheck.properties.claims import Claim, close
 from mathcheck.properties.inputs.domains import Real
-from mathcheck.properties.laws.accuracy import ACCURACY, GRADIENT_ACCURACY
+from mathcheck.properties.laws.accuracy import ACCURACY, GRADIENT_ACCURACY, rounds_evenly
 from mathcheck.properties.laws.law import Broken, Inapplicable, law
 from mathcheck.properties.laws.memory import (
     ignores_uninitialised_memory,
@@ -206,7 +206,7 @@ _EVERY = (
     *GRADIENT_ACCURACY,
     keeps_dtype,
 )
-EVERY_FUNCTION = (*_EVERY, is_as_accurate_as_its_inputs_allow, *UNUSUAL)
+EVERY_FUNCTION = (*_EVERY, rounds_evenly, is_as_accurate_as_its_inputs_allow, *UNUSUAL)
 EVERY_OP = (*_EVERY, gradient_matches_finite_differences, *UNUSUAL)
 
 
