@@ -8,10 +8,10 @@ from mathcheck.definitions import differences
 from mathcheck.definitions.definition import Definition
 from mathcheck.definitions.sampler import Sampler
 from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.inputs.forms import Form
+from mathcheck.properties.inputs.forms import Argument, Form
 from mathcheck.properties.laws.law import Inapplicable
 from mathcheck.properties.oracle import Baseline, Estimate
-from mathcheck.properties.precision import DTYPES, Array, Precision
+from mathcheck.properties.precision import DTYPES, FLOAT32, Array
 
 
 @dataclass
@@ -43,12 +43,10 @@ class Traced:
     def values(self, case: Case) -> Iterator[Estimate]:
         case = case.without_cotangents()
         estimates = self._sampler(case).estimates()
-        if not (wide := _wide_state(case.form) if self.keeps_state_wide else {}):
+        if not (wide := _wide_state(case.form) if self.keeps_state_wide else []):
             return estimates
-        sharper = self._sampler(
-            replace(case, form=_mixed(case.form, max(wide.values(), key=lambda each: each.eps)))
-        ).estimates()
-        return map(partial(_with_state_from, [*wide]), estimates, sharper)
+        sharper = self._sampler(replace(case, form=_mixed(case.form, wide))).estimates()
+        return map(partial(_with_state_from, wide), estimates, sharper)
 
     def gradients(self, case: Case) -> Iterator[Estimate]:
         if not self._differentiable:
@@ -67,17 +65,21 @@ class Traced:
         return Sampler(self.definition, case, self.is_traceable, self.rounds, exact)
 
 
-def _wide_state(form: Form) -> dict[str, Precision]:
-    """Master weights and accumulators, which are wider than the dtype under test on purpose."""
-    dtypes = {name: form.dtype_of(form.named[name]) for name in form.state}
-    own = {name: Precision.of(dtype) for name, dtype in dtypes.items() if dtype in DTYPES}
-    return {name: its for name, its in own.items() if its.eps < form.precision.eps}
+def _wide_state(form: Form) -> list[str]:
+    """Master weights and accumulators, which are float32 beside half precision on purpose."""
+    is_half = form.precision.eps > FLOAT32.eps
+    return [name for name in form.state if is_half and form.dtype_of(form.named[name]) == "float32"]
 
 
-def _mixed(form: Form, wide: Precision) -> Form:
-    """The same arguments, with the wide dtype as the one under test."""
-    arguments = tuple(replace(each, dtype=form.dtype_of(each)) for each in form.arguments)
-    return replace(form, arguments=arguments, dtype=wide, precision=wide.like(form.precision))
+def _mixed(form: Form, wide: Sequence[str]) -> Form:
+    """The form under test in float32. Only a step that depends on the wide state must be wide."""
+
+    def dtype(argument: Argument) -> str:
+        own = form.dtype_of(argument)
+        return form.precision.name if own in DTYPES and argument.name not in wide else own
+
+    arguments = tuple(replace(each, dtype=dtype(each)) for each in form.arguments)
+    return replace(form, arguments=arguments, dtype=FLOAT32, precision=FLOAT32.like(form.precision))
 
 
 def _with_state_from(names: Sequence[str], usual: Estimate, sharper: Estimate) -> Estimate:

@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 
 from mathcheck.definitions.definition import Definition, is_mixed, narrowest
+from mathcheck.definitions.whole_numbers import Seen
 from mathcheck.frameworks.noise import Noise, Trace
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.laws.law import Inapplicable
-from mathcheck.properties.oracle import Baseline, Estimate, Expected, repeated
+from mathcheck.properties.oracle import Baseline, Estimate, Expected
 from mathcheck.properties.precision import (
     FIRST_ORDER,
     FLOAT32,
@@ -63,9 +64,6 @@ _JUMP_SAMPLES = 8
 _NUDGE = 1e-30
 """Moves an exact 0 to one side of a kink, and changes no value that a dtype could show."""
 
-_MANY_WAYS = 16
-"""An index that moves further than this, in most samples, has more ties than they can show."""
-
 
 class Sampler:
     def __init__(
@@ -92,7 +90,7 @@ class Sampler:
 
     def estimates(self) -> Iterator[Estimate]:
         moved: dict[str, Any] = dict.fromkeys(self._exact, 0.0)
-        seen = {name: _Seen(exact) for name, exact in self._exact.items() if not is_real(exact)}
+        seen = {name: Seen(exact) for name, exact in self._exact.items() if not is_real(exact)}
         floor, narrow, work = dict(moved), self._exact, self._work
         yield Estimate(self._expected(moved, floor, seen), math.inf, 0, work)
         if self._rounds:
@@ -113,9 +111,8 @@ class Sampler:
                     each.add(narrow[name], noise.trace)
             # Where a sample costs far more than a look at the result, every one may be the last.
             if count in _REACH or (noise.trace.work > _COSTLY and not self._trace.jumps):
-                is_spent = count == max(_REACH) or (
-                    count >= _FEWEST_SAMPLES and work > _MOST_WORK * (_EXACTING if seen else 1)
-                )
+                most = _MOST_WORK * (_EXACTING if seen else 1)
+                is_spent = count == max(_REACH) or (count >= _FEWEST_SAMPLES and work > most)
                 is_open = self._trace.jumps or seen or not self._rounds
                 reach = 0 if is_spent else math.inf if is_open else _reach(count)
                 yield Estimate(self._expected(moved, floor, seen), reach, count, work)
@@ -263,23 +260,15 @@ class Sampler:
         return self._case.with_arrays(arrays)
 
     def _expected(
-        self, moved: Mapping[str, Any], floor: Mapping[str, Any], seen: Mapping[str, "_Seen"]
+        self, moved: Mapping[str, Any], floor: Mapping[str, Any], seen: Mapping[str, Seen]
     ) -> dict[str, Expected]:
         expected = {}
         for name, exact in self._exact.items():
             if name in seen:
-                expected[name] = Expected(
-                    exact,
-                    np.zeros(exact.shape),
-                    also=seen[name].ranges(),
-                    is_distinct=seen[name].is_distinct,
-                )
+                expected[name] = seen[name].expected()
                 continue
-            flips = (
-                np.isinf(moved[name]).sum(-1, keepdims=True)
-                if self._trace.sorts and np.ndim(moved[name])
-                else 0
-            )
+            has_ties = self._trace.sorts and np.ndim(moved[name])
+            flips = np.isinf(moved[name]).sum(-1, keepdims=True) if has_ties else 0
             if not self._rounds:
                 nearest = self._precision.nearest(exact)
                 allowed = np.asarray(moved[name] + np.full(exact.shape, self._precision.underflow))
@@ -331,41 +320,6 @@ class Sampler:
         sizes = (np.abs(widen(y)).max(initial=0) for y in run.returned.values() if is_real(y))
         overflows = case.cotangents and not all(size <= self._precision.max for size in sizes)
         return {} if overflows else results
-
-
-class _Seen:
-    """The values that a whole-numbered result has taken under noise."""
-
-    def __init__(self, exact: Array) -> None:
-        self._exact = self._low = self._high = exact
-        self._between, self._moves, self._count = np.zeros(exact.shape, bool), 0, 0
-        self._compounds = False
-        """Whether several roundings add up, as a value's and a zero point's do before a cast."""
-        self.is_distinct = True
-        """Whether it comes from a sort, and no row has held a value twice."""
-
-    def add(self, values: Array, trace: Trace) -> None:
-        low, high = np.minimum(self._low, values), np.maximum(self._high, values)
-        for each in (self._low, self._high, values):
-            self._between = self._between | ((low < each) & (each < high))
-        self._low, self._high, self._count = low, high, self._count + 1
-        self._moves = self._moves + (values != self._exact)
-        self._compounds = trace.quantisings > 2 and not trace.sorts
-        self.is_distinct = (
-            trace.sorts
-            and self.is_distinct
-            and not any(repeated(each).any() for each in (values, self._exact))
-        )
-
-    def ranges(self) -> list[tuple[Array, Array]]:
-        """Either of two values, any between three or more, and any at all among very many."""
-        low, high = self._low.astype(float), self._high.astype(float)
-        is_open = self._between & (high - low > _MANY_WAYS) & (self._moves > 0.7 * self._count)
-        lowest = np.where(is_open, -np.inf, np.where(low < high, low, np.inf))
-        highest = np.where(is_open, np.inf, np.where(low < high, high, -np.inf))
-        if self._compounds:  # Few samples cross two steps at once.
-            return [(lowest - 1, highest + 1)]
-        return [(lowest, np.where(self._between, highest, low)), (high, highest)]
 
 
 def _reach(samples: int) -> float:

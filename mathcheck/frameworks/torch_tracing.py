@@ -138,18 +138,9 @@ class Noisy(TorchDispatchMode):  # type: ignore[misc]
         operands += [each for each in args if type(each) is float]
         for output in filter(_is_wide, _tensors([result])):
             noise.disturb(output.detach().numpy(), name, operands, is_narrow, terms)
-        if (
-            (cancelled := operations.CANCELLED_WHEN_WIDE.get(name))
-            and operands
-            and "backward" not in func.__name__
-        ):
-            y = _tensors([result])[0].detach().numpy()
-            y += noise.fine * cancelled(operands[0]) * noise.uniform(y.shape)
-        if func is torch.ops.aten.native_layer_norm.default:
-            # It may be x / std − mean / std, which cancels even where a row has one element.
-            y, mean, inverse_std = (each.detach().numpy() for each in result)
-            weight = 1 if args[2] is None else args[2].detach().numpy()
-            y += noise.fine * mean * inverse_std * weight * noise.uniform(y.shape)
+        if operands and (term := _cancelled_when_wide(func, name, args, result)) is not None:
+            values = _tensors([result])[0].detach().numpy()
+            values += noise.fine * term * noise.uniform(values.shape)
         for output in (each for each in _tensors([result]) if each.is_complex()):
             # Each part is rounded at the size of the whole number.
             values = output.detach().numpy()
@@ -182,6 +173,17 @@ def _described(func: Any) -> tuple[str, bool, int]:
     name = operations.plain_name(func.overloadpacket.__name__)
     is_pointwise = torch.Tag.pointwise in func.tags or name in operations.POINTWISE
     return name, is_pointwise, names.index("dim") if "dim" in names else len(names)
+
+
+def _cancelled_when_wide(func: Any, name: str, args: Any, result: Any) -> Any:
+    """The term that a usual formula for the operation cancels, in float32 at the least."""
+    if func is torch.ops.aten.native_layer_norm.default:
+        # It may be x / std − mean / std, which cancels even where a row has one element.
+        _, mean, inverse_std = result
+        return (mean * inverse_std * (1 if args[2] is None else args[2])).detach().numpy()
+    cancelled = operations.CANCELLED_WHEN_WIDE.get(name)
+    is_forward = "backward" not in func.__name__
+    return cancelled(args[0].detach().numpy()) if cancelled and is_forward else None
 
 
 def _shaken(noise: Noise, args: Any, error: float, is_product: bool) -> list[Any]:

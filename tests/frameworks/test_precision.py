@@ -341,6 +341,14 @@ def test_master_weights_are_held_to_their_own_dtype(is_sound):
     assert compare(kernel, step, ["n", "n", "n: float32"], "bfloat16").ok == is_sound
 
 
+@passes
+def test_an_accumulator_whose_terms_are_rounded_to_half_precision():
+    def accumulate(gradient, scale, total):
+        total += gradient * scale  # A scalar does not widen the product.
+
+    return compare(accumulate, accumulate, ["n", ": float32", "n: float32"], "bfloat16")
+
+
 @pytest.mark.parametrize(
     ("kernel", "definition"),
     [
