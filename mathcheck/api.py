@@ -18,7 +18,7 @@ from mathcheck.properties.inputs.forms import Axis
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.laws.law import Law
 from mathcheck.properties.precision import first_dtype
-from mathcheck.reports.report import UNANSWERED_HINT, Report
+from mathcheck.reports.report import Report
 
 
 def check(
@@ -86,7 +86,7 @@ def check(
         reasons = "; ".join(
             f"not checked: {what}" for each in report.unanswered for what in each.unchecked
         )
-        raise CannotCheck(f"Could not check {targets[0].name}; {reasons}. {UNANSWERED_HINT}")
+        raise CannotCheck(f"Could not check {targets[0].name}; {reasons}. {report.hint}".rstrip())
     return report
 
 

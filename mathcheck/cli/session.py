@@ -17,7 +17,7 @@ from mathcheck.engine.results import Verdict
 from mathcheck.engine.target import Settings
 from mathcheck.errors import CannotCheck
 from mathcheck.properties.inputs.limits import Limits
-from mathcheck.reports.report import UNANSWERED_HINT, Report
+from mathcheck.reports.report import Report
 from mathcheck.reports.terminal import render, tally
 from mathcheck.reports.wording import printable
 from mathcheck.runner import machine
@@ -100,8 +100,7 @@ class Session:
         ending = (
             f"\nInterrupted after {len(verdicts)} of {planned} checks." if self.interrupted else ""
         )
-        is_refused = any(not each.is_broken_off for each in report.unanswered)
-        hint = f"\n{UNANSWERED_HINT}" if is_refused and hints else ""
+        hint = f"\n{report.hint}" if report.hint and hints else ""
         console().print(tally(verdicts) + ending + hint, soft_wrap=True)
         self.write(report)
         raise click.exceptions.Exit(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from mathcheck.engine.results import Verdict
 from mathcheck.properties.laws.failure import Failure
 
-UNANSWERED_HINT = (
+_IF_REFUSED = (
     "If a function takes only certain sizes, declare its limits. "
     "Bind any other parameters with functools.partial."
 )
@@ -48,6 +48,12 @@ class Report:
         missing = [each for each in self.verdicts if each.status == "not checked"]
         lists_refusals = self.is_survey and len(missing) < len(self.verdicts)
         return [each for each in missing if each.is_broken_off or not lists_refusals]
+
+    @property
+    def hint(self) -> str:
+        """What to try, if a function refused every input."""
+        is_refused = any(not (each.is_broken_off or each.samples) for each in self.unanswered)
+        return _IF_REFUSED * is_refused
 
     def __bool__(self) -> bool:
         return self.ok
