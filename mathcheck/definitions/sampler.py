@@ -51,9 +51,12 @@ _MOST_WORK, _FEWEST_SAMPLES = 500, 16
 _EXACTING = 4
 """A whole number has no margin, so it is given this many times the work."""
 
-_EAGER = 5
-"""Near a jump in half precision, this sample rounds as eager code does, with no noise. From then
-on, every other one is rounded too."""
+_EAGER, _EAGER_NEAR_JUMPS = 3, 5
+"""In half precision, this sample rounds as eager code does, with no noise. Real roundings may all
+go one way, as when a small mean is subtracted. Near a jump, later odd ones are rounded too."""
+
+_IN_STEP = 1.5
+"""Where eager code's error is this many times a random one's, it is the baseline."""
 
 _COSTLY = 30
 """The work of one sample, from which on the result is judged after each."""
@@ -149,6 +152,13 @@ class Sampler:
         if trace.is_opaque and precision.eps == FLOAT32.eps:  # Only a real run shows its roundings.
             real = self._run(self._case, FLOAT32) or reals
             errors = {name: errors[name] + _finite(real[name] - y) for name, y in reals.items()}
+        eager = (
+            self._run(self._case, FLOAT64, self._eager()) if jumps and self._rounds_steps else {}
+        )
+        for name in eager.keys() & reals.keys():
+            error = _finite(eager[name] - reals[name])
+            if np.linalg.norm(error) > _IN_STEP * np.linalg.norm(_finite(errors[name])):
+                errors[name] = error
         thrown: dict[str, Any] = dict.fromkeys(reals, 0.0)
         may_jump = (self._jumps(trace) or not self._is_traceable) and precision.eps > FLOAT64.eps
         if jumps and may_jump:
@@ -161,7 +171,7 @@ class Sampler:
                         thrown[name] = np.fmax(thrown[name], scale * beyond)
         operands = precision.operands * bool(trace.multiplications or not self._is_traceable)
         terms = trace.terms if self._is_traceable else self._longest()
-        work = trace.work * (2 + 1.5 * _JUMP_SAMPLES * may_jump)
+        work = trace.work * (2 + self._rounds_steps + 1.5 * _JUMP_SAMPLES * may_jump)
         return {
             name: Baseline(errors[name], terms, operands, thrown[name] + self._pooling(name), work)
             for name in reals
@@ -184,14 +194,23 @@ class Sampler:
         return self._trace.jumps and self._is_traceable and (count - 1) // 2 % 4 == 3
 
     def _noise_of(self, count: int) -> Noise:
+        if count == (_EAGER_NEAR_JUMPS if self._trace.jumps else _EAGER) and self._rounds_steps:
+            return self._eager()
         if not self._trace.jumps:
             return self._noise(1000 + count, 1, self._step, self._fine)
         # Mirrored pairs land on both sides of a jump. Elsewhere they only repeat each other.
         noise = self._noise((count - 1) // 2, (-1) ** count, self._step, self._fine)
-        if count >= _EAGER and count % 2 and self._step > self._fine:
+        if count > _EAGER_NEAR_JUMPS and count % 2 and self._step > self._fine:
             noise.grid = self._case.form.narrowest.nearest
-            noise.sign *= count > _EAGER
         return noise
+
+    @property
+    def _rounds_steps(self) -> bool:
+        return self._is_traceable and self._step > self._fine
+
+    def _eager(self) -> Noise:
+        noise = self._noise(2, 0, self._step, self._fine)
+        return replace(noise, grid=self._case.form.narrowest.nearest)
 
     def _noise(self, seed: int, sign: int, delta: float, fine: float) -> Noise:
         precision, is_half = self._precision, self._precision.eps > FLOAT32.eps

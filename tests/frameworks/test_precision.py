@@ -272,8 +272,9 @@ def test_noise_that_a_relu_hides_in_half_of_the_samples():
         lambda x: F.layer_norm(F.gelu(x), x.shape[-1:]),
         lambda x: x.softmax(-1).logsumexp(-1),
         lambda x: F.max_pool1d(F.avg_pool1d(x, 3, 1, 1), 3, 1, 1).sum(0),
+        lambda x: F.mish(x - x.mean(-1, keepdim=True)).mean(),
     ],
-    ids=["a row of one", "a signal under the rounding", "maxima that rounding ties"],
+    ids=["a row of one", "a signal under the rounding", "maxima that tie", "a small mean"],
 )
 def test_eager_code_passes_against_itself(eager):
     report = compare(eager, eager, ["m n"], "bfloat16", gradients=True)
