@@ -27,6 +27,8 @@ class Expected:
     """Ranges of other right answers, such as the other index of a tie."""
     is_distinct: bool = False
     """Whether each row picks several indices, so that a tie excuses none that it picks twice."""
+    is_quantised: bool = False
+    """Whether its other right answers come from rounding to whole numbers, and not from ties."""
     flips: Array | int = 0
     """How many elements of each row a tie has been seen to mask or unmask. As many more may be."""
 

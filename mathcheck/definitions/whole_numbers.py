@@ -16,8 +16,7 @@ class Seen:
     def __init__(self, exact: Array) -> None:
         self._exact = self._low = self._high = exact
         self._between, self._moves, self._count = np.zeros(exact.shape, bool), 0, 0
-        self._compounds = False
-        """Whether several roundings add up, as a value's and a zero point's do before a cast."""
+        self._quantisings = 0
         self._is_distinct = True
         """Whether it comes from a sort, and no row has held a value twice."""
 
@@ -27,7 +26,7 @@ class Seen:
             self._between = self._between | ((low < each) & (each < high))
         self._low, self._high, self._count = low, high, self._count + 1
         self._moves = self._moves + (values != self._exact)
-        self._compounds = trace.quantisings > 2 and not trace.sorts
+        self._quantisings = 0 if trace.sorts else trace.quantisings
         self._is_distinct = (
             trace.sorts
             and self._is_distinct
@@ -36,7 +35,13 @@ class Seen:
 
     def expected(self) -> Expected:
         allowed = np.zeros(self._exact.shape)
-        return Expected(self._exact, allowed, also=self._ranges(), is_distinct=self._is_distinct)
+        return Expected(
+            self._exact,
+            allowed,
+            also=self._ranges(),
+            is_distinct=self._is_distinct,
+            is_quantised=self._quantisings > 0,
+        )
 
     def _ranges(self) -> list[tuple[Array, Array]]:
         """Either of two values, any between three or more, and any at all among very many."""
@@ -44,6 +49,7 @@ class Seen:
         is_open = self._between & (high - low > _MANY_WAYS) & (self._moves > 0.7 * self._count)
         lowest = np.where(is_open, -np.inf, np.where(low < high, low, np.inf))
         highest = np.where(is_open, np.inf, np.where(low < high, high, -np.inf))
-        if self._compounds:  # Few samples cross two steps at once.
+        # A value's rounding and a zero point's add up before a cast, and few samples cross both.
+        if self._quantisings > 2:
             return [(lowest - 1, highest + 1)]
         return [(lowest, np.where(self._between, highest, low)), (high, highest)]

@@ -267,10 +267,8 @@ class _Judge:
 
 def _only_calls_pytorch(result: Result) -> Failure:
     statement = "A solution runs a kernel of its own."
-    detail = "it discards what its kernel stores, and " * result.discards
-    return Failure(
-        "launches_a_kernel", statement, "state", result.case, f"{detail or 'it '}only calls PyTorch"
-    )
+    detail = "it discards what its kernel stores" if result.discards else "it only calls PyTorch"
+    return Failure("launches_a_kernel", statement, "state", result.case, detail)
 
 
 def _rounds_to_tf32(case: Case) -> Failure:

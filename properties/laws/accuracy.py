@@ -71,7 +71,7 @@ def gradient_is_accurate_in_every_place(f: Trial, *args: Array) -> None:
 
 @_on_values
 def rounds_evenly(f: Trial, *args: Array) -> None:
-    """On ordinary input, whole numbers are not off mostly in one direction."""
+    """On ordinary input, quantised values are not off mostly in one direction."""
     if not all(f.value_claims) or all(map(is_real, f.truth.values())):
         raise Inapplicable
     leans = {key: lean for key, lean in _leans(f).items() if lean > _LOPSIDED}
@@ -125,12 +125,12 @@ def accuracy(f: Trial) -> dict[str, Accuracy]:
 
 
 def _leans(f: Trial) -> dict[tuple[str, str], float]:
-    """For each whole result, the share of its elements that are off one way, less the opposite."""
+    """For each quantised result, the share that is off one way, less that off the other."""
     leans: dict[tuple[str, str], float] = {}
-    for (name, exact), got in zip(f.truth.items(), f.results, strict=True):
-        if exact.dtype.kind in "iu" and exact.size >= SLICE and got.shape == exact.shape:
-            off = np.sign(got - exact)
-            up, out = float(off.mean()), float((off * np.sign(exact)).mean())
+    for name, it, got in zip(f.truth, f.expected, f.results, strict=True):
+        if it.is_quantised and it.exact.dtype != bool and got.size >= SLICE:
+            off = np.sign(got - it.exact)
+            up, out = float(off.mean()), float((off * np.sign(it.exact)).mean())
             ways = {"high": up, "low": -up, "far from 0": out, "near 0": -out}
             leans |= {(name, way): lean for way, lean in ways.items()}
     return leans
