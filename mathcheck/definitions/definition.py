@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
 from mathcheck import frameworks
 from mathcheck.frameworks.base import Arrays, Framework, Prepared, Tracing
 from mathcheck.frameworks.noise import Noise
@@ -50,8 +48,9 @@ class Definition:
             if form.named[name].role != "out"
         }
         # A weight's gradient sums over every repeat of a row, and so takes its cotangent as often.
-        for name in case.cotangents:
-            copies[name] *= _occurrences(form, name, copies[name])
+        if repeats := form.repeats:
+            for name in form.repeated & case.cotangents.keys():
+                copies[name] *= repeats.counts(copies[name].ndim)
         arrays = {name: framework.from_numpy(values) for name, values in copies.items()}
         narrow = [*narrowest(form), *case.cotangents]
         reals = [name for name in form.inputs if is_real(case.args[name])]
@@ -61,7 +60,7 @@ class Definition:
         def forward(args: Arrays) -> Arrays:
             with self.prepared.holding(form.held(args), working):
                 results = frameworks.results_in(form.call(self.prepared.fn, args))
-            totals = form.repeats.totals if form.repeats else {}
+            totals = repeats.totals if repeats else {}
             return results | {name: results[name] * n for name, n in totals.items() if n != 1}
 
         with framework.session(form), framework.tracing(arrays, how) as traced:
@@ -72,10 +71,12 @@ class Definition:
                 if cotangents
                 else (forward(args), {})
             )
-        gradients = {
-            name: np.asarray(widen(each) / _occurrences(form, name, each))
-            for name, each in self._numbers(gradients).items()
-        }
+        gradients = {name: widen(each) for name, each in self._numbers(gradients).items()}
+        if repeats:
+            own = gradients.keys() & repeats.uncut.keys()
+            gradients |= {
+                name: gradients[name] / repeats.counts(gradients[name].ndim) for name in own
+            }
         return Run(
             form,
             self._numbers(returned),
@@ -95,11 +96,6 @@ class Definition:
         if not all(is_real(each) or each.dtype.kind in "iub" for each in values.values()):
             raise TypeError("it returns no array of numbers that are real or whole")
         return values
-
-
-def _occurrences(form: Form, name: str, values: Array) -> Array | int:
-    """How often each row of an array occurs in the whole input."""
-    return form.repeats.counts(values.ndim) if form.repeats and name in form.repeated else 1
 
 
 def narrowest(form: Form) -> list[str]:

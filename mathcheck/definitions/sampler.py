@@ -152,13 +152,8 @@ class Sampler:
         if trace.is_opaque and precision.eps == FLOAT32.eps:  # Only a real run shows its roundings.
             real = self._run(self._case, FLOAT32) or reals
             errors = {name: errors[name] + _finite(real[name] - y) for name, y in reals.items()}
-        eager = (
-            self._run(self._case, FLOAT64, self._eager()) if jumps and self._rounds_steps else {}
-        )
-        for name in eager.keys() & reals.keys():
-            error = _finite(eager[name] - reals[name])
-            if np.linalg.norm(error) > _IN_STEP * np.linalg.norm(_finite(errors[name])):
-                errors[name] = error
+        if jumps and self._rounds_steps:
+            errors |= self._larger_eager_errors(errors)
         thrown: dict[str, Any] = dict.fromkeys(reals, 0.0)
         may_jump = (self._jumps(trace) or not self._is_traceable) and precision.eps > FLOAT64.eps
         if jumps and may_jump:
@@ -175,6 +170,15 @@ class Sampler:
         return {
             name: Baseline(errors[name], terms, operands, thrown[name] + self._pooling(name), work)
             for name in reals
+        }
+
+    def _larger_eager_errors(self, drawn: Results) -> dict[str, Array]:
+        eager = self._run(self._case, FLOAT64, self._eager())
+        errors = {name: _finite(eager[name] - self._exact[name]) for name in drawn if eager}
+        return {
+            name: error
+            for name, error in errors.items()
+            if np.linalg.norm(error) > _IN_STEP * np.linalg.norm(_finite(drawn[name]))
         }
 
     def _jumps(self, trace: Trace) -> bool:

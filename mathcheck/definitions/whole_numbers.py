@@ -27,10 +27,9 @@ class Seen:
         self._low, self._high, self._count = low, high, self._count + 1
         self._moves = self._moves + (values != self._exact)
         self._quantisings = 0 if trace.sorts else trace.quantisings
+        new = [values, self._exact] if self._count == 1 else [values]
         self._is_distinct = (
-            trace.sorts
-            and self._is_distinct
-            and not any(repeated(each).any() for each in (values, self._exact))
+            trace.sorts and self._is_distinct and not any(repeated(each).any() for each in new)
         )
 
     def expected(self) -> Expected:

@@ -93,8 +93,8 @@ def longer(problem: Problem, solution: Solution, sizes: Sizes) -> list[list[Long
     def wishes(*names: str) -> Iterator[tuple[int, list[Sizes]]]:
         """Each length with the sizes to try it at. The longest need the others at their least."""
         full = real[names[0]]
-        for length in dict.fromkeys(like(full, ceiling) for ceiling in _FURTHEST):
-            if full > _LONG:
+        if full > _LONG:
+            for length in dict.fromkeys(like(full, ceiling) for ceiling in _FURTHEST):
                 yield length, [fewest | dict.fromkeys(names, length)]
         for length in dict.fromkeys(like(full, top >> k) for k in range(top.bit_length() - 1)):
             wish = dict.fromkeys(names, length)
