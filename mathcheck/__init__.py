@@ -15,15 +15,15 @@ if TYPE_CHECKING:
     from mathcheck.api import sweep as sweep
     from mathcheck.engine.results import Verdict as Verdict
     from mathcheck.errors import CannotCheck as CannotCheck
+    from mathcheck.judging.claims import at_least as at_least
+    from mathcheck.judging.claims import at_most as at_most
+    from mathcheck.judging.claims import close as close
     from mathcheck.loading import load as load
     from mathcheck.marks import fixed as fixed
     from mathcheck.marks import out as out
     from mathcheck.matching import assert_matches as assert_matches
     from mathcheck.models.api import locate as locate
     from mathcheck.models.api import replay_module as replay_module
-    from mathcheck.properties.claims import at_least as at_least
-    from mathcheck.properties.claims import at_most as at_most
-    from mathcheck.properties.claims import close as close
     from mathcheck.properties.inputs import layouts as layouts
     from mathcheck.properties.inputs.limits import Limits as Limits
     from mathcheck.properties.laws.failure import Failure as Failure
@@ -42,7 +42,7 @@ _HOMES = {
     "marks": ("fixed", "out"),
     "matching": ("assert_matches",),
     "models.api": ("locate", "replay_module"),
-    "properties.claims": ("at_least", "at_most", "close"),
+    "judging.claims": ("at_least", "at_most", "close"),
     "properties.inputs.limits": ("Limits",),
     "properties.laws.law": ("Inapplicable", "law"),
     "testing": ("parametrize_with_checks",),

@@ -11,13 +11,13 @@ from mathcheck.engine.sweep import Sweep, bind_for_sweep, parts, sweep_part, tot
 from mathcheck.engine.target import Function
 from mathcheck.engine.verdict import Input, judge_inputs, reach_verdict
 from mathcheck.errors import CannotCheck
+from mathcheck.judging.precision import first_dtype
 from mathcheck.marks import unmarked
 from mathcheck.names import dtype_named
 from mathcheck.progress import counting_calls
 from mathcheck.properties.inputs.forms import Axis
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.laws.law import Law
-from mathcheck.properties.precision import first_dtype
 from mathcheck.reports.report import Report
 
 
@@ -33,7 +33,7 @@ def check(
     seed: int = 0,
     *,
     limits: Limits | None = None,
-    gradients: bool = True,
+    gradients: bool | None = None,
     device: str = "cpu",
     effort: float = 1,
     strict: bool = False,
@@ -53,7 +53,8 @@ def check(
         laws: Your own laws, to add to the op's.
         seed: The same seed gives the same report.
         limits: What the function does not promise.
-        gradients: Whether to check gradients.
+        gradients: By default they are checked if there is a backward pass. With True there must
+            be one, and with False only values are checked.
         device: Where to put the tensors, such as `"cuda"`.
         effort: How many times the usual search to run, from 0.01 to 1,000.
         strict: Whether overflow past 1e4, lost accuracy in a tail and a dropped NaN are failures.
@@ -96,7 +97,7 @@ def compare(
     inputs: Any,
     dtype: Any = None,
     framework: str | None = None,
-    gradients: bool = True,
+    gradients: bool | None = None,
     **settings: Any,
 ) -> Report:
     """Check a function against your own plain definition, with a bound derived from that.
@@ -169,8 +170,10 @@ def replay(
     )
     no_search = replace(make_settings(strict=strict), effort=0)
     verdict = judge_inputs(make_target(fn, op, dtype, no_search, **settings), no_search, given)
-    if verdict.status == "not checked":
+    if not verdict.laws:
         raise CannotCheck("The definition raises on this input, so nothing can be checked.")
+    if verdict.status == "not checked":
+        raise CannotCheck(f"Could not check {verdict.unchecked[0]}.")
     return _passed(Report((verdict,)))
 
 

@@ -11,6 +11,8 @@ from mathcheck.definitions.op import dtype_for, op_from_definition
 from mathcheck.engine.target import Function, Settings, Target, name_of
 from mathcheck.errors import CannotCheck, describe, unknown
 from mathcheck.frameworks.state import isolated, seeded
+from mathcheck.judging.precision import REALS
+from mathcheck.judging.remarks import NoteKind
 from mathcheck.marks import unmarked
 from mathcheck.names import dtype_named, dtypes_named, op_named
 from mathcheck.properties.inputs.forms import Axis
@@ -18,9 +20,11 @@ from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.laws.law import Law
 from mathcheck.properties.ops import Op
-from mathcheck.properties.precision import REALS
 
 LEAST_EFFORT, MOST_EFFORT = 0.01, 1000
+
+_STRICT: frozenset[NoteKind] = frozenset({"overflow", "tail", "nan"})
+"""The notes that `strict` makes failures."""
 
 
 def make_settings(seed: int = 0, effort: float = 1, strict: bool = False) -> Settings:
@@ -31,7 +35,7 @@ def make_settings(seed: int = 0, effort: float = 1, strict: bool = False) -> Set
             f"effort must be a number from {LEAST_EFFORT} to {MOST_EFFORT}, not {effort!r}."
         )
     effort = int(effort) if effort == int(effort) else effort
-    return Settings(int(seed), effort, frozenset({"overflow", "tail", "nan"} if strict else ()))
+    return Settings(int(seed), effort, _STRICT if strict else frozenset())
 
 
 @isolated()
@@ -53,7 +57,7 @@ def make_target(
     axis: Axis = None,
     options: Mapping[str, Any] | None = None,
     grad: Function | None = None,
-    gradients: bool = True,
+    gradients: bool | None = None,
     framework: str | None = None,
     device: str = "cpu",
     laws: Iterable[Law | Function] = (),
@@ -65,6 +69,7 @@ def make_target(
             raise CannotCheck(f"{name} must be a function, not {function!r}.")
     if not all(isinstance(each, Law) or callable(each) for each in laws):
         raise CannotCheck("laws must be functions of f and the op's arguments.")
+    gradients = None if gradients is None else bool(gradients)
     if isinstance(op, str) and inputs is not None:
         raise CannotCheck(f"inputs describes a definition's arguments; {op} has its own.")
     said = {"fn": fn, "op": op, "inputs": inputs}
@@ -73,7 +78,7 @@ def make_target(
         record = op_named(op)
     else:
         record = op_from_definition(
-            fn, _instance(op), inputs, dtype, limits, framework, settings, gradients
+            fn, _instance(op), inputs, dtype, limits, framework, settings, gradients is not False
         )
     return Target(
         unmarked(fn),
@@ -130,7 +135,7 @@ def valid_options(op: Op, options: Mapping[str, Any]) -> dict[str, Any]:
         axis = signature.axes[0] if signature.axes else None
         try:
             form = signature.form(signature.ranks[0], axis, len(signature.names), every)
-            next(op.oracle.values(Recipe(form, form.usual).build()))
+            next(op.oracle.values(Recipe(form, form.space.usual).build()))
         except (ValueError, TypeError) as error:
             raise CannotCheck(f"Bad options {dict(options)!r} for {op.name}: {error}") from error
     return dict(options)
@@ -141,12 +146,9 @@ def _valid_limits(op: Op, limits: Limits, options: Mapping[str, Any]) -> Limits:
     form = signature.form(
         max(signature.ranks), None, len(signature.names), {**op.defaults, **options}
     )
-    for dim in limits.named_dims - set(form.usual):
-        raise unknown(f"dimension of {op.name}:", dim, form.usual)
-    try:
-        limits.fit(form, form.usual)
-    except ValueError as error:
-        raise CannotCheck(f"Bad limits: {error}.") from error
+    for dim in limits.named_dims - set(form.space.usual):
+        raise unknown(f"dimension of {op.name}:", dim, form.space.usual)
+    limits.require_feasible(form)
     return limits
 
 

@@ -1,6 +1,7 @@
 """The one error of mathcheck's own, and the wording of other errors."""
 
 import difflib
+import re
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
@@ -52,3 +53,14 @@ def listed(names: Sequence[str], most: int = 4) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def percent(share: float) -> str:
+    """To two digits."""
+    return f"{float(f'{100 * share:.2g}'):g}%"
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """On a CPU, PyTorch has no class for it."""
+    words = r"out of memory|can't allocate memory|not enough memory|bad_alloc"
+    return isinstance(error, MemoryError) or bool(re.search(words, str(error), re.IGNORECASE))

@@ -8,15 +8,17 @@ import numpy as np
 
 from mathcheck import frameworks
 from mathcheck.errors import CannotCheck, unknown
+from mathcheck.judging import dtypes
+from mathcheck.judging.claims import Claim
+from mathcheck.judging.judge import judge, needs_baseline
+from mathcheck.judging.precision import DTYPES, FLOAT64, Array, is_real, widen
 from mathcheck.names import op_named
-from mathcheck.properties.claims import Claim
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.domains import Real
-from mathcheck.properties.inputs.forms import Axis, Form, Options, shape_of
+from mathcheck.properties.inputs.forms import Axis, Form, Options
+from mathcheck.properties.inputs.shapes import shape_of
 from mathcheck.properties.ops import Op
-from mathcheck.properties.oracle import Baseline, Expected
-from mathcheck.properties.precision import DTYPES, Array, Precision, is_real, widen
-from mathcheck.properties.residuals import Pool, Residual
+from mathcheck.properties.oracle import Expected
 from mathcheck.reference.arguments import as_array
 
 _SPREAD, _PEAK = (1e-2, 4), 7
@@ -42,8 +44,8 @@ def assert_matches(got: Any, op: str, *args: Any, **options: Any) -> None:
     axis = _axis(record, arrays[0], options)
     for name in options.keys() - record.options.keys():
         raise unknown(f"option of {record.name}:", name, record.options)
-    dtypes = {"float64", *(each.dtype.name for each in (result, *arrays))} & DTYPES.keys()
-    precision = max(map(Precision.of, dtypes), key=lambda each: each.eps)
+    working = dtypes.coarsest(each.dtype.name for each in arrays) or FLOAT64
+    precision = dtypes.held_to(working, result.dtype.name)
     form = _form(record, arrays, axis, record.defaults | options)
     wrong, judged, worst, finding = 0, not result.size, (0.0, ""), ""
     for corner, part, case in _parts(
@@ -77,7 +79,7 @@ def _form(op: Op, arrays: Sequence[Array], axis: Axis, options: Options) -> Form
     if rank in signature.ranks and axis in (None, *range(-rank, rank)):
         return signature.form(rank, axis, len(arrays), options)
     form = signature.form(signature.ranks[0], None, len(arrays), options)
-    return replace(form, axis=axis, apart=(), flat=False)
+    return replace(form, axis=axis).with_space(independent=(), flat=False)
 
 
 @np.errstate(all="ignore")
@@ -104,16 +106,14 @@ def _imprecision(op: Op, case: Case, claim: Claim, result: Array) -> str | None:
     if not (free and is_real(result) and exact.size):
         return None
     # The plain formula's error costs a second run, so first see whether it could matter.
-    if Pool(
-        [Residual.of(claim.got, exact, Baseline(np.zeros(exact.shape), terms), precision)]
-    ).is_settled:
-        return None
-    if not all(map(_is_ordinary, free)):
+    if not (needs_baseline(claim.got, exact, terms, precision) and all(map(_is_ordinary, free))):
         return None
     (baseline,) = op.oracle.baselines(case, {"result": exact}, jumps=False).values()
     rows = exact.size // baseline.terms if exact.size == free[0].size else exact.size
     independent = max(1, min(rows, np.unique(claim.got).size))
-    return Pool([Residual.of(claim.got, exact, baseline, precision)]).alone(independent)
+    return judge(
+        claim.got, exact, baseline, precision, independent=independent, is_bounded=True
+    ).violation
 
 
 def _is_ordinary(values: Array) -> bool:
@@ -125,7 +125,7 @@ def _is_ordinary(values: Array) -> bool:
 def _parts(case: Case) -> Iterator[tuple[list[int], Array, Case]]:
     """Where each part starts in the result, which is in the cotangent's place, and its arrays."""
     form, (result,), (dims,) = case.form, case.cotangents.values(), case.form.outputs
-    apart = [dim for dim in dims if form.flat or dim in form.apart]
+    apart = [dim for dim in dims if form.space.flat or dim in form.space.independent]
     is_large = case.size > _PART and apart and case.is_consistent
     if not (is_large and result.shape == shape_of(dims, case.sizes)):
         yield [0] * result.ndim, result, case

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from mathcheck.errors import CannotCheck, unknown
+from mathcheck.judging.precision import DTYPES, FLOAT8
 from mathcheck.properties.ops import OPS, Op
-from mathcheck.properties.precision import DTYPES, FLOAT8
 
 
 def _letters(name: str) -> str:

@@ -4,7 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from mathcheck.reports.wording import printable
@@ -49,5 +49,9 @@ def showing_stages(first: str) -> Iterator[Callable[[str, float], None]]:
         console=stderr, transient=True, redirect_stdout=False, disable=not is_seen
     ) as bar:
         task = bar.add_task(first, total=1)
-        # A bar that reaches its total stays finished, so each stage stops just short of it.
-        yield lambda stage, done: bar.update(task, description=stage, completed=min(done, 0.99))
+        yield partial(show_stage, bar, task)
+
+
+def show_stage(bar: Any, task: Any, stage: str, done: float) -> None:
+    # A bar that reaches its total stays finished, so each stage stops just short of it.
+    bar.update(task, description=stage, total=1, completed=min(done, 0.99))

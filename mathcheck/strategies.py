@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 
 from mathcheck.arguments import valid_axis, valid_options
 from mathcheck.errors import CannotCheck
+from mathcheck.judging.precision import Array
 from mathcheck.names import dtype_named, op_named
 from mathcheck.properties.inputs.draws import recipes
 from mathcheck.properties.inputs.forms import Axis
 from mathcheck.properties.inputs.layouts import LAYOUTS
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.inputs.recipes import Recipe
-from mathcheck.properties.precision import Array
 
 __all__ = ["arguments"]
 
@@ -55,6 +55,7 @@ def arguments(
     form = kept_to.narrow(
         signature.form(rank, axis, count or fewest, every_option), dtype_named(dtype)
     )
+    kept_to.require_feasible(form)
 
     def expand(recipe: Recipe, seed: int) -> tuple[Array, ...]:
         with np.errstate(all="ignore"):

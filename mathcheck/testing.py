@@ -12,6 +12,7 @@ from mathcheck.arguments import dtypes_to_check
 from mathcheck.engine.results import Verdict
 from mathcheck.engine.target import Function, name_of
 from mathcheck.errors import CannotCheck, unknown
+from mathcheck.judging.remarks import Topic
 from mathcheck.names import op_named
 from mathcheck.properties.laws.law import GROUPS, Law
 from mathcheck.properties.laws.universal import EVERY_FUNCTION
@@ -53,11 +54,9 @@ class Check:
                 f"{', '.join(broken)}: put down to the failure of {verdict.failures[0].group}"
             )
         if self.group not in verdict.laws.values():
-            reasons = [what for what in verdict.unchecked if what.startswith(self.group)]
-            pytest.skip(
-                "not checked: "
-                f"{reasons[0] if reasons else 'an earlier law is broken on every input'}"
-            )
+            gaps = (gap for gap in verdict.gaps if gap.topic is Topic.GRADIENTS)
+            reason = next(gaps, None) if self.group == "gradients" else None
+            pytest.skip(f"not checked: {reason or 'an earlier law is broken on every input'}")
 
 
 def parametrize_with_checks(entries: Iterable[tuple[Any, ...]]) -> pytest.MarkDecorator:
@@ -82,7 +81,7 @@ def _parameters(
         for group in GROUPS
         if any(group == (law.group if isinstance(law, Law) else "identities") for law in laws)
     ]
-    if not settings.get("gradients", True):
+    if settings.get("gradients") is False:
         groups.remove("gradients")
     known = settings.pop("xfail", {})
     if not isinstance(known, Mapping):

@@ -13,10 +13,7 @@ from typing import Any
 import numpy as np
 
 from mathcheck import reference
-from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.inputs.forms import Axis, Options
-from mathcheck.properties.oracle import Baseline, Estimate, Expected
-from mathcheck.properties.precision import (
+from mathcheck.judging.precision import (
     FIRST_ORDER,
     MARGIN,
     ROUNDING,
@@ -25,6 +22,10 @@ from mathcheck.properties.precision import (
     is_real,
     widen,
 )
+from mathcheck.judging.residuals import Baseline
+from mathcheck.properties.inputs.cases import Case
+from mathcheck.properties.inputs.forms import Axis, Options
+from mathcheck.properties.oracle import Estimate, Expected
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mathcheck.judging import masks
+from mathcheck.judging.precision import Array, Precision, is_real, widen
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.regimes import LARGEST
-from mathcheck.properties.precision import Array, Precision, is_real, widen
-
-_HEADROOM = 4
-"""A sound formula may hold a few times its result on the way, as a sum's partial totals do."""
-
-_MASK = -1e9
-"""No logit that users bring is this low unless it is masked."""
 
 
 class Element(NamedTuple):
@@ -23,29 +18,29 @@ class Element(NamedTuple):
     exact: Array
     allowed: Array
     stored: Precision
+    is_pinned: Array | bool
+    """No rounding moves it, so none can have carried it past the end of the dtype's range."""
     case: Case
 
 
 def overflowed(it: Element) -> Array:
     """Near the end of the dtype's range, a result may be an infinity of the right sign."""
-    reach = it.stored.max / _HEADROOM
+    reach = it.stored.max / masks.HEADROOM
     up, down = it.exact + it.allowed > reach, it.exact - it.allowed < -reach
-    return np.asarray(
-        np.isfinite(it.exact) & ((up & (it.got == np.inf)) | (down & (it.got == -np.inf)))
-    )
+    is_infinite = (up & (it.got == np.inf)) | (down & (it.got == -np.inf))
+    return np.asarray(np.isfinite(it.exact) & is_infinite & _may_overflow(it))
 
 
 def saturated(it: Element) -> Array:
     """Past that end it may stop at the largest number, or be NaN if the dtype has no infinity."""
     stopped = it.got == np.sign(it.exact) * it.stored.max
-    lost = np.isnan(it.got) & (not it.stored.has_infinity)
+    lost = np.isnan(it.got) & (not it.stored.has_infinity) & _may_overflow(it)
     return np.asarray((np.abs(it.exact) + it.allowed >= it.stored.max) & (stopped | lost))
 
 
 def still_masked(it: Element) -> Array:
     """The log-probability of a masked class may be any number that masks it again."""
-    is_masked = (it.exact < -it.stored.max / _HEADROOM) & (it.exact < _MASK)
-    return np.asarray(is_masked & (it.got <= _MASK))
+    return masks.agree(it.got, it.exact, it.stored)
 
 
 def cotangent_overflowed(it: Element) -> Array:
@@ -56,6 +51,10 @@ def cotangent_overflowed(it: Element) -> Array:
     argument = max(each.max(initial=0) for each in sizes)
     cotangent = max(np.abs(widen(g)).max(initial=0) for g in it.case.cotangents.values())
     return np.asarray(~np.isfinite(it.got) & (argument * cotangent > it.stored.max))
+
+
+def _may_overflow(it: Element) -> Array:
+    return np.asarray(np.logical_not(it.is_pinned) | (np.abs(it.exact) > it.stored.max))
 
 
 EXEMPTIONS: tuple[Callable[[Element], Array], ...] = (

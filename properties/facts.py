@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mathcheck.properties.claims import Claim
-from mathcheck.properties.precision import Array
+from mathcheck.judging.claims import Claim
+from mathcheck.judging.precision import Array
 
 _FEW = 8
 """Fewer wrong elements have no pattern to speak of."""

@@ -7,10 +7,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from mathcheck.properties.claims import Claim
+from mathcheck.judging.claims import Claim
+from mathcheck.judging.precision import REALS, Array, Precision, widen
+from mathcheck.judging.remarks import Gap
+from mathcheck.judging.residuals import Baseline
 from mathcheck.properties.exemptions import EXEMPTIONS, Element
 from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.precision import REALS, Array, Precision, widen
 
 
 @dataclass(frozen=True)
@@ -31,12 +33,20 @@ class Expected:
     """Whether its other right answers come from rounding to whole numbers, and not from ties."""
     flips: Array | int = 0
     """How many elements of each row a tie has been seen to mask or unmask. As many more may be."""
+    is_pinned: Array | bool = False
+    """Where no rounding moves the true value, as at the limit of a clamp."""
 
-    def claim(self, got: Array, dtype: np.dtype[Any], case: Case, of: str = "result") -> Claim:
-        """That a result, which was stored in `dtype`, is within the bound or exempt."""
-        stored, exact, allowed = case.form.precision, self.exact, self.allowed
-        if (name := dtype.type.__name__) in REALS and Precision.of(name).eps > stored.eps:
-            stored = Precision.of(name)
+    def claim(self, got: Array, dtype: np.dtype[Any], case: Case, name: str = "result") -> Claim:
+        """That a result, which was stored in `dtype`, is within the bound or exempt.
+
+        With cotangents, it is the gradient of the argument of that name.
+        """
+        exact, allowed, stored = self.exact, self.allowed, case.form.precision_of(name)
+        of = name
+        if case.cotangents:
+            of, stored = f"gradient of {name}", case.form.precision
+        if (own := dtype.type.__name__) in REALS and Precision.of(own).eps > stored.eps:
+            stored = Precision.of(own)
             allowed = (
                 allowed + stored.spacing(np.fmin(np.abs(widen(exact)) + allowed, stored.max)) / 2
             )
@@ -46,7 +56,7 @@ class Expected:
         claim = Claim(np.asarray(got, float), "close to", np.asarray(exact, float), allowed, of)
         if claim.holds:
             return claim
-        element = Element(claim.got, claim.expected, claim.allowed, stored, case)
+        element = Element(claim.got, claim.expected, claim.allowed, stored, self.is_pinned, case)
         exempt = [exemption(element) for exemption in EXEMPTIONS]
         twice = repeated(got) if self.is_distinct and self.also else np.asarray(False)
         if twice.any():
@@ -72,22 +82,6 @@ class Estimate:
     """What those have cost, in the units of a budget."""
 
 
-@dataclass(frozen=True)
-class Baseline:
-    """What the plain formula loses in one result, with its inputs and each step rounded."""
-
-    error: Array
-    """One draw of that error, to first order."""
-    terms: int = 1
-    """The most terms that it sums."""
-    operands: float = 0.0
-    """The eps to which its products' operands are declared to be rounded, if it has any."""
-    jumps: Array | float = 0.0
-    """How far a rounding may throw each element, across a tie or a kink or by being repeated."""
-    work: float = 0.0
-    """What it costs with its `jumps`, in the units of a budget."""
-
-
 class Oracle(Protocol):
     """It gives ever wider estimates, so that a judge can stop at the first that holds a result.
 
@@ -95,7 +89,7 @@ class Oracle(Protocol):
     """
 
     @property
-    def caveats(self) -> Sequence[str]:
+    def caveats(self) -> Sequence[Gap]:
         """What it cannot vouch for."""
 
     def why_no_gradients(self, given: bool) -> str | None:

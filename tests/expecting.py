@@ -20,12 +20,20 @@ def passes(case):
     return _test_of(case, test)
 
 
-def fails(case):
-    def test():
-        report = case()
-        assert report.failures, report
+def broken(report):
+    """The law of each failure. A test names these, or else a typo in its kernel would do."""
+    return [failure.law for failure in report.failures]
 
-    return _test_of(case, test)
+
+def fails(*laws):
+    def decorate(case):
+        def test():
+            report = case()
+            assert broken(report) == list(laws), report
+
+        return _test_of(case, test)
+
+    return decorate
 
 
 def noted(kind):

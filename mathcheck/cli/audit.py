@@ -28,11 +28,11 @@ def audit(
     from mathcheck import libraries
     from mathcheck.cli.session import session, show_verdict
     from mathcheck.errors import CannotCheck
+    from mathcheck.judging.precision import DTYPES
     from mathcheck.names import dtypes_named, op_named
     from mathcheck.properties.ops import OPS
-    from mathcheck.properties.precision import DTYPES
     from mathcheck.reports.audit import table
-    from mathcheck.runner.jobs import Job, supervise
+    from mathcheck.runner.jobs import Job, verdict_on
 
     with session(given) as run:
         wanted = [op_named(name).name for name in ops] or list(OPS)
@@ -52,7 +52,7 @@ def audit(
         if not cells:
             raise CannotCheck(f"None of {', '.join(versions)} has {', '.join(wanted)}.")
         jobs = [Job(each.target, each.name, each.op, dtype, run.settings) for each, dtype in cells]
-        verdicts = run.run(supervise, jobs)
+        verdicts = run.run(verdict_on, jobs)
         placed = [(cells[i][0].label, cells[i][0].library, each) for i, each in verdicts.items()]
         for verdict in (each for each in verdicts.values() if each.failures or each.is_broken_off):
             show_verdict(verdict)

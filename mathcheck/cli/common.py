@@ -45,6 +45,22 @@ class OutputPath(click.Path):
         return path
 
 
+class OutputFolder(click.Path):
+    """A folder to be written to after the run. It is made, or refused, before it."""
+
+    def __init__(self) -> None:
+        super().__init__(file_okay=False, readable=False, resolve_path=True, path_type=Path)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
+        path = Path(str(super().convert(value, param, ctx)))
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=path).close()
+        except OSError as error:
+            self.fail(f"cannot write to {path}: {error.strerror}", param, ctx)
+        return path
+
+
 def write_file(path: Path, content: bytes) -> None:
     try:
         write_whole(path, content)

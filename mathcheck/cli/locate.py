@@ -1,20 +1,17 @@
 """The command `locate`."""
 
 import math
-import tempfile
-from concurrent import futures
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from mathcheck.cli import options
-from mathcheck.cli.common import progress
+from mathcheck.cli.common import OutputFolder
 
 if TYPE_CHECKING:
     from mathcheck.engine.results import Verdict
 
-_POLL_SECONDS = 0.1
 _POSITIVE = click.FloatRange(0, math.inf, min_open=True, max_open=True)
 
 
@@ -23,7 +20,7 @@ _POSITIVE = click.FloatRange(0, math.inf, min_open=True, max_open=True)
 @click.option("--gradients", is_flag=True, help="Judge the backward pass too.")
 @click.option(
     "--save-inputs",
-    type=click.Path(exists=True, file_okay=False, writable=True, resolve_path=True, path_type=Path),
+    type=OutputFolder(),
     metavar="FOLDER",
     help="Where to save each faulty module's inputs.  [default: a temporary folder]",
 )
@@ -49,42 +46,22 @@ def locate(source: str, gradients: bool, save_inputs: Path | None, **given: Any)
     to itself in float64.
     """
     from mathcheck.cli.session import session, show_verdict
-    from mathcheck.errors import CannotCheck
     from mathcheck.runner import machine
-    from mathcheck.runner.workers import Death
 
     given["max_memory"] = given["max_memory"] or machine.memory() / 1e9
-    with session(given | {"jobs": 1}) as run, tempfile.TemporaryDirectory() as folder:
-        status = Path(folder, "status")
-        status.write_text("0 Loading")
-        (answer,) = run.workers.submit(
-            lambda worker, _: worker.run(_in_worker, source, gradients, save_inputs, status), [None]
-        )
-        with progress() as bar:
-            task = bar.add_task("Loading", total=100)
-            while not futures.wait([answer], _POLL_SECONDS).done:
-                done, _, stage = status.read_text().partition(" ")
-                if stage:  # Or else it is being written.
-                    bar.update(task, description=stage, completed=int(done))
-        try:
-            verdict = answer.result()
-        except Death as death:
-            stage = status.read_text().partition(" ")[2].lower()
-            raise CannotCheck(f"Cannot check {source}: while {stage}, {death.reason}.") from death
+    with session(given | {"jobs": 1}) as run:
+        verdict = run.ask(_in_worker, source, gradients, save_inputs, source=source)
         show_verdict(verdict)
         run.finish([verdict], 1)
 
 
-def _in_worker(source: str, gradients: bool, folder: Path | None, status: Path) -> "Verdict":
+def _in_worker(source: str, gradients: bool, folder: Path | None) -> "Verdict":
     from mathcheck.models.api import verdict_on
     from mathcheck.models.source import load_setup
-    from mathcheck.runner.workers import watched
-
-    def tell(stage: str, done: float) -> None:
-        status.write_text(f"{int(99 * done)} {stage}")
+    from mathcheck.runner.workers import report_stage, watched
 
     with watched(source):
         it = load_setup(source)
         return verdict_on(
-            it.model, it.definition, it.args, it.kwargs, gradients, tell, it.origin, folder
+            it.model, it.definition, it.args, it.kwargs, gradients, report_stage, it.origin, folder
         )

@@ -130,7 +130,11 @@ function = _together(
     click.option(
         "--grad", metavar="FILE:NAME", help="grad(*args, cotangent). Autodiff needs none."
     ),
-    click.option("--gradients/--no-gradients", default=True, help="Whether to check gradients."),
+    click.option(
+        "--gradients/--no-gradients",
+        default=None,
+        help="Require gradients, or leave them out.  [default: check any that it has]",
+    ),
     click.option("--law", "laws", multiple=True, metavar="FILE:NAME", help="A law of your own."),
     framework,
 )

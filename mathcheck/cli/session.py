@@ -16,18 +16,21 @@ from mathcheck.cli.common import INTERRUPTED, Refusal, console, progress, write_
 from mathcheck.engine.results import Verdict
 from mathcheck.engine.target import Settings
 from mathcheck.errors import CannotCheck
+from mathcheck.progress import show_stage
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.reports.report import Report
 from mathcheck.reports.terminal import render, tally
 from mathcheck.reports.wording import printable
 from mathcheck.runner import machine
-from mathcheck.runner.jobs import Job, supervise
+from mathcheck.runner.jobs import Job, verdict_on
+from mathcheck.runner.supervisor import BrokenOff, supervised
 from mathcheck.runner.workers import Death, Worker, Workers
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")
 
 _FORMATS = ("json", "junit", "html")
+_POLL_SECONDS = 0.1
 
 
 @dataclass
@@ -53,15 +56,30 @@ class Session:
             raise CannotCheck(f"Bad limits: {error}.") from error
         return {"limits": limits, **self._named("framework", "device", "gradients")}
 
-    def ask(self, function: Callable[..., _R], *args: Any) -> _R:
-        """Call a function that loads the user's code, in a worker."""
-        (answer,) = self.workers.submit(lambda worker, _: worker.run(function, *args), [None])
+    def ask(self, function: Callable[..., _R], *args: Any, source: str | None = None) -> _R:
+        """Call a function that loads the user's code in a worker, and show how far it has got.
+
+        `source` names what it checks, if it does more than load.
+        """
+        busy: list[Worker] = []
+
+        def task(worker: Worker, _: None) -> _R:
+            busy.append(worker)
+            return supervised(worker, function, *args)
+
+        (answer,) = self.workers.submit(task, [None])
+        with progress() as bar:
+            shown = bar.add_task("Loading", total=None)
+            while not futures.wait([answer], _POLL_SECONDS).done:
+                if busy and (stage := busy[0].stage).done is not None:
+                    show_stage(bar, shown, stage.name, stage.done)
         try:
-            with progress() as bar:
-                bar.add_task("Loading", total=None)
-                return answer.result()
-        except Death as death:
-            raise CannotCheck(f"Cannot load the code: {death.reason}.") from death
+            return answer.result()
+        except (Death, BrokenOff) as error:
+            if not (death := error if isinstance(error, Death) else error.death):
+                raise CannotCheck(f"Could not check {error}") from error
+            when = f"check {source}: while {death.stage.lower()}," if source else "load the code:"
+            raise CannotCheck(f"Cannot {when} {death.reason}.") from death
 
     def run(
         self,
@@ -89,7 +107,7 @@ class Session:
         return finished
 
     def check(self, jobs: Sequence[Job]) -> NoReturn:
-        self.finish(list(self.run(supervise, jobs, show_verdict).values()), len(jobs))
+        self.finish(list(self.run(verdict_on, jobs, show_verdict).values()), len(jobs))
 
     def finish(
         self, verdicts: Sequence[Verdict], planned: int, is_survey: bool = False, hints: bool = True

@@ -37,6 +37,7 @@ def sweep(target: str, dtype: str, plot: Path | None, **given: Any) -> None:
     from mathcheck.reports import sweep as report
     from mathcheck.reports.terminal import labelled, status_line
     from mathcheck.runner.jobs import sweep_in_worker
+    from mathcheck.runner.supervisor import BrokenOff, supervised
     from mathcheck.runner.workers import Death
 
     with session(given | {"dtypes": [dtype]}) as run:
@@ -49,12 +50,12 @@ def sweep(target: str, dtype: str, plot: Path | None, **given: Any) -> None:
         try:
             swept = total(
                 run.run(
-                    lambda worker, piece: worker.run(sweep_in_worker, job, piece), pieces
+                    lambda worker, piece: supervised(worker, sweep_in_worker, job, piece), pieces
                 ).values()
             )
+        except BrokenOff as error:
+            raise Refusal(f"Cannot sweep {job.function}: {error.reason}.") from error
         except (Death, Broken) as error:
-            if isinstance(error, Death) and error.last_call is None:
-                raise Refusal(f"Cannot sweep {job.function}: {error.outside_a_call}.") from error
             reason = error.reason if isinstance(error, Death) else str(error)
             hint = labelled("next", "`mathcheck check` looks for the smallest such input")
             console().print(

@@ -1,17 +1,20 @@
 """The oracle for a user's definition."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from mathcheck.definitions import differences
 from mathcheck.definitions.definition import Definition
 from mathcheck.definitions.sampler import Sampler
+from mathcheck.judging.precision import DTYPES, FLOAT32, Array
+from mathcheck.judging.remarks import Gap
+from mathcheck.judging.residuals import Baseline
+from mathcheck.properties.inputs.arguments import Argument
 from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.inputs.forms import Argument, Form
+from mathcheck.properties.inputs.forms import Form
 from mathcheck.properties.laws.law import Inapplicable
-from mathcheck.properties.oracle import Baseline, Estimate
-from mathcheck.properties.precision import DTYPES, FLOAT32, Array
+from mathcheck.properties.oracle import Estimate
 
 
 @dataclass
@@ -21,32 +24,38 @@ class Traced:
     is_traceable: bool
     rounds: bool
     """Whether it has any arithmetic. Casts, copies and selection are matched exactly."""
-    keeps_state_wide: bool
-    """Whether state is held to its own dtype. A matrix product may round it to a half one."""
-    left_out: Sequence[str]
+    multiplies: bool
+    """Whether it has a matrix product."""
+    gaps: Sequence[Gap]
 
     @cached_property
     def _differentiable(self) -> Definition | None:
         return self.find_differentiable()
 
     @property
-    def caveats(self) -> list[str]:
-        escaped = (
+    def caveats(self) -> list[Gap]:
+        escaped = Gap(
             "the definition's own steps, which cannot be traced (np.asarray and np.zeros "
             "hide them); its bound is looser, and comes from its inputs and its float32 error"
         )
-        return [*self.left_out, *[escaped] * (not self.is_traceable)]
+        return [*self.gaps] if self.is_traceable else [*self.gaps, escaped]
 
     def why_no_gradients(self, given: bool) -> str | None:
         return None if given or self._differentiable else "the definition has no autodiff"
 
     def values(self, case: Case) -> Iterator[Estimate]:
         case = case.without_cotangents()
-        estimates = self._sampler(case).estimates()
-        if not (wide := _wide_state(case.form) if self.keeps_state_wide else []):
-            return estimates
-        sharper = self._sampler(replace(case, form=_mixed(case.form, wide))).estimates()
-        return map(partial(_with_state_from, wide), estimates, sharper)
+        form = case.form
+        totals = _accumulators(form) if self.is_traceable else []
+        if not (form.wide_results or totals):
+            return self._sampler(case).estimates()
+        groups = self._forms(
+            form, [name for name in (*form.returned, *form.state) if name not in totals]
+        )
+        if totals:
+            groups.append((_accumulating(form, totals, self.multiplies), totals))
+        estimates = (self._sampler(replace(case, form=each)).estimates() for each, _ in groups)
+        return map(partial(_merged, [names for _, names in groups]), *estimates)
 
     def gradients(self, case: Case) -> Iterator[Estimate]:
         if not self._differentiable:
@@ -56,7 +65,21 @@ class Traced:
     def baselines(self, case: Case, exact: Mapping[str, Array], jumps: bool) -> dict[str, Baseline]:
         if case.cotangents and not self._differentiable:
             raise Inapplicable
-        return self._sampler(case, exact).baselines(jumps)
+        baselines: dict[str, Baseline] = {}
+        for form, names in (
+            [(case.form, [*exact])] if case.cotangents else self._forms(case.form, exact)
+        ):
+            found = self._sampler(replace(case, form=form), exact).baselines(jumps)
+            baselines |= {name: found[name] for name in names if name in found}
+        return baselines
+
+    def _forms(self, form: Form, results: Collection[str]) -> list[tuple[Form, list[str]]]:
+        """The form whose tolerance each result gets, if it is not an accumulator's."""
+        groups = (
+            (form, [name for name in results if name not in form.wide_results]),
+            (_all_wide(form), [name for name in results if name in form.wide_results]),
+        )
+        return [(each, names) for each, names in groups if names]
 
     def _sampler(self, case: Case, exact: Mapping[str, Array] | None = None) -> Sampler:
         if case.cotangents:
@@ -65,24 +88,40 @@ class Traced:
         return Sampler(self.definition, case, self.is_traceable, self.rounds, exact)
 
 
-def _wide_state(form: Form) -> list[str]:
-    """Master weights and accumulators, which are float32 beside half precision on purpose."""
-    is_half = form.precision.eps > FLOAT32.eps
-    return [name for name in form.state if is_half and form.dtype_of(form.named[name]) == "float32"]
+def _all_wide(form: Form) -> Form:
+    """The form in which every step must be as accurate as float32."""
+    arguments = tuple(replace(each, dtype=form.dtype_of(each)) for each in form.arguments)
+    precision = FLOAT32.like(form.precision)
+    return replace(form, arguments=arguments, dtype=form.narrowest, precision=precision)
 
 
-def _mixed(form: Form, wide: Sequence[str]) -> Form:
-    """The form under test in float32. Only a step that depends on the wide state must be wide."""
+def _accumulators(form: Form) -> list[str]:
+    """State that is float32 on purpose, as master weights are, and that coarser steps feed."""
+    state = (name for name in form.state if form.dtype_of(form.named[name]) == "float32")
+    return [name for name in state if form.precision.is_half and name not in form.wide_results]
+
+
+def _accumulating(form: Form, totals: Sequence[str], multiplies: bool) -> Form:
+    """The form in which only the steps that take in one of the totals must be wide."""
 
     def dtype(argument: Argument) -> str:
         own = form.dtype_of(argument)
-        return form.precision.name if own in DTYPES and argument.name not in wide else own
+        return form.precision.name if own in DTYPES and argument.name not in totals else own
 
     arguments = tuple(replace(each, dtype=dtype(each)) for each in form.arguments)
-    return replace(form, arguments=arguments, dtype=FLOAT32, precision=FLOAT32.like(form.precision))
+    precision = FLOAT32.like(form.precision)
+    if multiplies:  # A product may round its operands, even one that is a total.
+        precision = replace(precision, operands=max(precision.operands, form.precision.eps))
+    underflow = form.precision.underflow  # What is added may have been rounded near 0.
+    return replace(
+        form, arguments=arguments, dtype=FLOAT32, precision=replace(precision, underflow=underflow)
+    )
 
 
-def _with_state_from(names: Sequence[str], usual: Estimate, sharper: Estimate) -> Estimate:
-    expected = {**usual.expected, **{name: sharper.expected[name] for name in names}}
-    reach = max(usual.reach, sharper.reach)
-    return Estimate(expected, reach, usual.samples, usual.work + sharper.work)
+def _merged(groups: Sequence[Sequence[str]], *estimates: Estimate) -> Estimate:
+    """Each group's results from its own estimate."""
+    expected = dict(estimates[0].expected)
+    for names, each in zip(groups[1:], estimates[1:], strict=True):
+        expected |= {name: each.expected[name] for name in names}
+    reach, work = max(each.reach for each in estimates), sum(each.work for each in estimates)
+    return Estimate(expected, reach, estimates[0].samples, work)

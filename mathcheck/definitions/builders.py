@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from mathcheck.definitions.calls import Call
+from mathcheck.definitions.calls import CallArguments
 from mathcheck.errors import CannotCheck, describe
 from mathcheck.frameworks.state import seeded
-from mathcheck.properties.inputs.forms import Sizes
+from mathcheck.properties.inputs.shapes import Sizes
 
 _EXAMPLES = 60
 """Of a strategy, for each unit of effort: about one for each probe."""
@@ -18,7 +18,7 @@ _EXAMPLES = 60
 class Builder:
     """`make(sizes, seed)` gives the same call for the same arguments."""
 
-    make: Callable[[Sizes, int], Call]
+    make: Callable[[Sizes, int], CallArguments]
     usual: Sizes
 
 
@@ -42,10 +42,10 @@ def _calling(make: Callable[..., Any]) -> Builder:
         if type(each.default) is int and each.default > 0
     }
 
-    def built(sizes: Sizes, seed: int) -> Call:
+    def built(sizes: Sizes, seed: int) -> CallArguments:
         try:
             with seeded(seed):
-                return Call.built(make(**sizes))
+                return CallArguments.built(make(**sizes))
         except Exception as error:
             given = ", ".join(f"{name}={size}" for name, size in sizes.items())
             raise CannotCheck(
@@ -62,7 +62,9 @@ def _drawing(strategy: Any, seed: int, count: int) -> Builder:
     try:
         with seeded(seed):
             # The first examples are the simplest, and too plain to learn much from.
-            drawn = [Call.built(each) for each in reversed([*steered(strategy, count, seed)])]
+            drawn = [
+                CallArguments.built(each) for each in reversed([*steered(strategy, count, seed)])
+            ]
     except Exception as error:
         raise CannotCheck(
             f"The strategy raised {describe(error)}. It must draw a tuple or a dict of arguments."

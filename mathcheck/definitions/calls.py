@@ -11,19 +11,20 @@ import numpy as np
 from mathcheck import frameworks
 from mathcheck.definitions.notation import SMALLEST, parse
 from mathcheck.errors import CannotCheck
+from mathcheck.judging.precision import DTYPES, Array, dtype_of, is_real
 from mathcheck.marks import Mark, unmarked
 from mathcheck.properties import trees
-from mathcheck.properties.inputs.forms import Argument, Form, Ref
+from mathcheck.properties.inputs.arguments import Argument
+from mathcheck.properties.inputs.forms import Form, Ref
 from mathcheck.properties.inputs.given import Example, Fixed, Unwritten
 from mathcheck.properties.inputs.layouts import layout_of
-from mathcheck.properties.precision import DTYPES, Array, dtype_of, is_real
 
 MOST_ELEMENTS = 2**28
 """In one argument. In float32 that is 1 GB, of which a call holds several copies."""
 
 
 @dataclass(frozen=True)
-class Call:
+class CallArguments:
     """The arguments of one call. In one that a builder made, text is only text."""
 
     positional: Sequence[Any]
@@ -31,7 +32,7 @@ class Call:
     is_built: bool = False
 
     @classmethod
-    def listed(cls, inputs: Any) -> "Call":
+    def listed(cls, inputs: Any) -> "CallArguments":
         if isinstance(inputs, Mapping) and inputs:
             return cls((), inputs)
         if not (isinstance(inputs, list | tuple) and inputs):
@@ -55,7 +56,7 @@ class Call:
         return cls(tuple(positional), keywords)
 
     @classmethod
-    def built(cls, made: Any) -> "Call":
+    def built(cls, made: Any) -> "CallArguments":
         if isinstance(made, Mapping):
             return cls((), made, is_built=True)
         return cls(tuple(made) if isinstance(made, tuple | list) else (made,), {}, is_built=True)

@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from mathcheck import frameworks
 from mathcheck.frameworks.base import Arrays, Framework, Prepared, Tracing
 from mathcheck.frameworks.noise import Noise
+from mathcheck.judging.precision import DTYPES, FLOAT64, REALS, Array, Precision, is_real, widen
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.forms import Form
-from mathcheck.properties.precision import DTYPES, FLOAT64, REALS, Array, Precision, is_real, widen
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,14 @@ class Run:
         """What it returned, and then its state."""
         state = {name: self.after[name] for name in self.form.state}
         return {name: widen(values) for name, values in {**self.returned, **state}.items()}
+
+
+class Native(NamedTuple):
+    """A result, as the definition gives it when nothing is widened."""
+
+    dtype: str
+    is_wide_throughout: bool
+    """No matrix product feeds it, and no step in half precision."""
 
 
 @dataclass(frozen=True)
@@ -55,10 +64,10 @@ class Definition:
         narrow = [*narrowest(form), *case.cotangents]
         reals = [name for name in form.inputs if is_real(case.args[name])]
         wide = [name for name in reals if name not in narrow and is_mixed(form)]
-        how = Tracing(working, form.dtype, _plumbing(form), noise, narrow, wide, self.casts)
+        how = Tracing(working, form.dtype, _dtypes_to_upcast(form), noise, narrow, wide, self.casts)
 
         def forward(args: Arrays) -> Arrays:
-            with self.prepared.holding(form.held(args), working):
+            with self.prepared.holding(form.held(args), working, afresh=True):
                 results = frameworks.results_in(form.call(self.prepared.fn, args))
             totals = repeats.totals if repeats else {}
             return results | {name: results[name] * n for name, n in totals.items() if n != 1}
@@ -67,7 +76,7 @@ class Definition:
             args = {name: each for name, each in traced.items() if name in case.args}
             cotangents = [traced[name] for name in case.cotangents]
             returned, gradients = (
-                framework.vjp(forward, args, form.differentiable, cotangents)
+                framework.vjp(forward, args, form.differentiable, cotangents, form.state)
                 if cotangents
                 else (forward(args), {})
             )
@@ -85,6 +94,26 @@ class Definition:
             gradients,
             all(framework.was_traced(y) or isinstance(y, int) for y in returned.values()),
         )
+
+    def run_natively(self, case: Case) -> dict[str, Native]:
+        """In the arguments' own dtypes, to see how it makes each result and its state."""
+        framework, form = self.framework, case.form
+        arrays = {
+            name: framework.from_numpy(values.copy())
+            for name, values in case.args.items()
+            if name not in form.buffers
+        }
+        with (
+            framework.session(form),
+            framework.following_coarse_steps(arrays) as (args, is_fed_by_one),
+            self.prepared.holding(form.held(args), afresh=True),
+        ):
+            results = frameworks.results_in(form.call(self.prepared.fn, args))
+            results |= {name: args[name] for name in form.state}
+            return {
+                name: Native(framework.to_numpy(y).dtype.name, not is_fed_by_one(y))
+                for name, y in results.items()
+            }
 
     def _numbers(self, arrays: Arrays) -> dict[str, Array]:
         if others := set(map(frameworks.framework_of, arrays.values())) - {
@@ -114,7 +143,7 @@ def is_mixed(form: Form) -> bool:
     return form.dtype.eps == form.precision.eps < form.narrowest.eps
 
 
-def _plumbing(form: Form) -> set[str]:
+def _dtypes_to_upcast(form: Form) -> set[str]:
     """A cast to anything else is part of what the definition means."""
     own = {form.dtype.name, form.precision.name, *map(form.dtype_of, form.arguments)}
     return {"float32", "float64", *(own & DTYPES.keys())}

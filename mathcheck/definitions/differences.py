@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from mathcheck.definitions.definition import Definition
+from mathcheck.judging.precision import FLOAT64, MARGIN, Array, widen
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.laws.law import Inapplicable
 from mathcheck.properties.oracle import Estimate, Expected
-from mathcheck.properties.precision import FLOAT64, MARGIN, Array, widen
 
 _ELEMENTS = 6
 """Of each argument: the first, the last, and some at random. Each costs four runs."""

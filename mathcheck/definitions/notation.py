@@ -4,11 +4,12 @@ import re
 
 import numpy as np
 
+from mathcheck.judging.precision import REALS
 from mathcheck.names import dtype_named, is_dtype_name
 from mathcheck.properties.inputs import domains
-from mathcheck.properties.inputs.forms import Argument, Domain, Times
+from mathcheck.properties.inputs.arguments import Argument, Domain
 from mathcheck.properties.inputs.given import Unwritten
-from mathcheck.properties.precision import REALS
+from mathcheck.properties.inputs.shapes import Times
 
 SMALLEST = 1e-12
 """An unknown op may square its input and then divide, which sound float32 cannot do below this."""

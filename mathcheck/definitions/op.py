@@ -9,12 +9,14 @@ from mathcheck import frameworks
 from mathcheck.definitions import weights
 from mathcheck.definitions.bound import Traced
 from mathcheck.definitions.builders import builder_of
-from mathcheck.definitions.calls import Call, in_dtype, natural_dtype
+from mathcheck.definitions.calls import CallArguments, in_dtype, natural_dtype
 from mathcheck.definitions.parts import in_parts
 from mathcheck.definitions.signature import small_sizes
 from mathcheck.definitions.study import Study, run_in_any
 from mathcheck.engine.parameters import Parameters
 from mathcheck.engine.target import Function, Settings, name_of
+from mathcheck.frameworks.torch.detection import refers_to_torch
+from mathcheck.judging.remarks import Gap, Topic
 from mathcheck.marks import Mark, unmarked
 from mathcheck.properties.inputs.forms import Form
 from mathcheck.properties.inputs.limits import Limits
@@ -25,7 +27,7 @@ from mathcheck.properties.ops import Op
 def dtype_for(definition: Function, inputs: Any) -> str:
     """The dtype under test when the user names none."""
     builder = builder_of(inputs, 0, effort=0)
-    call = builder.make(builder.usual, 0) if builder else Call.listed(inputs)
+    call = builder.make(builder.usual, 0) if builder else CallArguments.listed(inputs)
     return natural_dtype(call.form(_parameters(unmarked(definition))))
 
 
@@ -40,43 +42,53 @@ def op_from_definition(
     gradients: bool,
 ) -> Op:
     """Either of `fn` and `definition` may be marked as fixed."""
-    vary = not any(isinstance(each, Mark) for each in (fn, definition))
+    said = fn, definition
+    vary = not any(isinstance(each, Mark) for each in said)
     fn, definition = unmarked(fn), unmarked(definition)
     builder = builder_of(inputs, settings.seed, settings.effort)
-    call = builder.make(builder.usual, 0) if builder else Call.listed(inputs)
+    call = builder.make(builder.usual, 0) if builder else CallArguments.listed(inputs)
     adapter = frameworks.framework_named(frameworks.home_of(definition))
     names = _parameters(definition)
     kernel = frameworks.framework_named(frameworks.home_of(fn)).prepare(fn, dtype)
     prepared = adapter.prepare(definition, dtype, like=kernel)
-    held, renamed, left_out = weights.shared(kernel, prepared, vary)
+    held, renamed, gaps = weights.shared(kernel, prepared, vary)
 
-    def form_of(call: Call) -> Form:
+    def form_of(call: CallArguments) -> Form:
         return limits.narrow(in_dtype(call.form(names), dtype), dtype)
 
     form = form_of(call)
-    form = replace(form, arguments=(*form.arguments, *held), usual=small_sizes(form))
+    form = replace(form, arguments=(*form.arguments, *held)).with_space(usual=small_sizes(form))
+    limits.require_feasible(form.with_space(lengths=tuple(form.space.usual)))
     candidates = list(_frameworks(definition, call.framework or framework))
     form = in_parts(
-        form, partial(run_in_any, prepared, candidates), can_cut=not (builder or form.usual)
+        form, partial(run_in_any, prepared, candidates), can_cut=not (builder or form.space.usual)
     )
     if repeats := form.repeats:
-        left_out.append(
-            f"input whose rows all differ: the search repeated {repeats.rows:,} rows along axis "
-            f"{repeats.axis} to the full {repeats.length:,}"
+        gaps.append(
+            Gap(
+                f"input whose rows all differ: the search repeated {repeats.rows:,} rows along "
+                f"axis {repeats.axis} to the full {repeats.length:,}"
+            )
         )
     study = Study(prepared, form, candidates, limits, may_do_nothing=not settings.effort)
     lacking = study.leave_out_missing_gradients() if gradients else []
     if builder:
         study.build_with(builder, form_of)
-    left_out += [f"the gradient of {name}, which the definition lacks" for name in lacking]
+    gaps += [Gap(f"the gradient of {name}, which the definition lacks") for name in lacking]
     oracle = Traced(
         study.definition,
         study.differentiable,
         is_traceable=study.is_traceable,
         rounds=study.trace.rounds or not study.is_traceable,
-        keeps_state_wide=study.is_traceable and not study.trace.multiplications,
-        left_out=left_out,
+        multiplies=bool(study.trace.multiplications),
+        gaps=gaps if gradients else [gap for gap in gaps if gap.topic is not Topic.GRADIENTS],
     )
+
+    def as_torch() -> Op | None:
+        if not study.means_something_else_in_torch():
+            return None
+        return op_from_definition(*said, inputs, dtype, limits, "torch", settings, gradients)
+
     return Op(
         name_of(definition),
         f"as {name_of(definition)} defines it",
@@ -88,6 +100,7 @@ def op_from_definition(
         needs_torch=study.definition.framework.name == "torch",
         held=frozenset({*prepared.names, *renamed.values()}),
         renamed=renamed,
+        as_torch=as_torch if study.definition.framework.name == "numpy" else None,
     )
 
 
@@ -97,7 +110,7 @@ def _parameters(fn: Function) -> list[str]:
 
 
 def _frameworks(fn: Function, preferred: str | None) -> Iterator[str]:
-    if frameworks.home_of(fn) == "torch" or preferred in ("torch", "pytorch"):
+    if preferred in ("torch", "pytorch") or refers_to_torch(fn):
         yield "torch"
     yield "numpy"
     if "torch" in frameworks.loaded():

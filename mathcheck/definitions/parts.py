@@ -11,13 +11,17 @@ from dataclasses import replace
 import numpy as np
 
 from mathcheck.errors import CannotCheck
+from mathcheck.judging.precision import Array, is_identical, is_real
+from mathcheck.properties.inputs.arguments import Argument
 from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.inputs.forms import Argument, Form, Repeats, resized
+from mathcheck.properties.inputs.forms import Form
+from mathcheck.properties.inputs.limits import MOST_WHOLE
 from mathcheck.properties.inputs.recipes import Recipe
-from mathcheck.properties.precision import Array, is_identical, is_real
+from mathcheck.properties.inputs.repeats import Repeats
+from mathcheck.properties.inputs.shapes import resized
 
-_LARGE, _PART, _MOST_WHOLE = 2**18, 2**16, 2**26
-"""From the first on, an input is cut to about the second. If it cannot be, the third takes 9 GB."""
+_LARGE, _PART = 2**18, 2**16
+"""From the first on, an input is cut to about the second."""
 
 _MOST_TESTED = 2**22
 """The definition runs on up to this many elements, to show that it can be cut. Up to here a total
@@ -40,11 +44,11 @@ def in_parts(form: Form, results: Results, can_cut: bool) -> Form:
             _cut(each, cut) if each.name in cut.uncut else each for each in form.arguments
         )
         part = replace(form, arguments=arguments)
-        if max(map(_size, arguments)) <= _MOST_WHOLE and (repeats := _proved(part, cut, results)):
+        if max(map(_size, arguments)) <= MOST_WHOLE and (repeats := _proved(part, cut, results)):
             return replace(part, repeats=repeats)
-    if _size(largest) > _MOST_WHOLE:
+    if _size(largest) > MOST_WHOLE:
         raise CannotCheck(
-            f"{largest.name} has {_size(largest):,} elements. Past {_MOST_WHOLE:,}, every size "
+            f"{largest.name} has {_size(largest):,} elements. Past {MOST_WHOLE:,}, every size "
             "must be fixed, and the definition must take the rows along some axis one by one, or "
             "add them up. Shorten a dimension that the kernel is not built for."
         )

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from mathcheck.definitions.notation import SMALLEST
+from mathcheck.judging.precision import widen
+from mathcheck.properties.inputs.arguments import Argument, Domain
 from mathcheck.properties.inputs.domains import Parameter
-from mathcheck.properties.inputs.forms import Argument, Domain, Form
+from mathcheck.properties.inputs.forms import Form
 from mathcheck.properties.inputs.given import Example, Fixed
 from mathcheck.properties.inputs.regimes import Regime
-from mathcheck.properties.precision import widen
 
 _REGIMES = (Regime(scale=3), Regime(offset=-50), Regime(offset=50))
 """Both signs, large enough for a sum of logarithms of decay to overflow if they have the wrong

@@ -2,7 +2,7 @@
 
 import math
 
-from mathcheck.frameworks.noise import Trace
+from mathcheck.cost import Meter
 
 BLIND_REACH = 1025
 """When the cost cannot be seen. It may be quadratic."""
@@ -16,15 +16,10 @@ GROWTH = 4
 _LARGEST_INTERMEDIATE, _MOST_OPERATIONS = 2**22, 2000
 """A run with noise takes about a tenth of a second at either."""
 
-_PER_ELEMENT = 64
-"""This many multiplications in a matrix product cost as much as one element of a result."""
 
-
-def reach(length: int, short: Trace, long: Trace) -> int:
-    """`long` is the trace at `length`."""
-    small, large = (
-        max(each.largest, each.multiplications / _PER_ELEMENT) for each in (short, long)
-    )
+def reach(length: int, short: Meter, long: Meter) -> int:
+    """`long` is what it costs at `length`."""
+    small, large = short.peak, long.peak
     power = max(1, math.ceil(math.log(large / small, GROWTH) - 0.1))
     longest = length * (_LARGEST_INTERMEDIATE / large) ** (1 / power)
     if long.operations > short.operations:

@@ -14,12 +14,9 @@ from typing import Any
 import numpy as np
 
 from mathcheck.definitions.definition import Definition, is_mixed, narrowest
-from mathcheck.definitions.whole_numbers import Seen
+from mathcheck.definitions.whole_numbers import ObservedIntegerRange
 from mathcheck.frameworks.noise import Noise, Trace
-from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.laws.law import Inapplicable
-from mathcheck.properties.oracle import Baseline, Estimate, Expected
-from mathcheck.properties.precision import (
+from mathcheck.judging.precision import (
     FIRST_ORDER,
     FLOAT32,
     FLOAT64,
@@ -30,6 +27,10 @@ from mathcheck.properties.precision import (
     is_real,
     widen,
 )
+from mathcheck.judging.residuals import Baseline
+from mathcheck.properties.inputs.cases import Case
+from mathcheck.properties.laws.law import Inapplicable
+from mathcheck.properties.oracle import Estimate, Expected
 
 Results = Mapping[str, Array]
 
@@ -48,14 +49,14 @@ At a discontinuity only a rare sample lands on the kernel's side, so there no er
 _MOST_WORK, _FEWEST_SAMPLES = 500, 16
 """Sampling ends once it has taken both this much work, in a budget's units, and so many samples."""
 
-_EXACTING = 4
+_INTEGER_RESULT_BUDGET_FACTOR = 4
 """A whole number has no margin, so it is given this many times the work."""
 
 _EAGER, _EAGER_NEAR_JUMPS = 3, 5
 """In half precision, this sample rounds as eager code does, with no noise. Real roundings may all
 go one way, as when a small mean is subtracted. Near a jump, later odd ones are rounded too."""
 
-_IN_STEP = 1.5
+_EAGER_BASELINE_RATIO = 1.5
 """Where eager code's error is this many times a random one's, it is the baseline."""
 
 _COSTLY = 30
@@ -83,7 +84,7 @@ class Sampler:
         if not self._exact:  # The definition says what is valid.
             raise Inapplicable
         self._work = definition.framework.work
-        is_half = self._precision.eps > FLOAT32.eps
+        is_half = self._precision.is_half
         self._fine = _WIDE_ROUNDINGS * self._precision.accumulator.eps
         self._delta = self._precision.eps if is_half else self._fine
         self._step = case.form.narrowest.eps if is_mixed(case.form) else self._delta
@@ -93,7 +94,11 @@ class Sampler:
 
     def estimates(self) -> Iterator[Estimate]:
         moved: dict[str, Any] = dict.fromkeys(self._exact, 0.0)
-        seen = {name: Seen(exact) for name, exact in self._exact.items() if not is_real(exact)}
+        seen = {
+            name: ObservedIntegerRange(exact)
+            for name, exact in self._exact.items()
+            if not is_real(exact)
+        }
         floor, narrow, work = dict(moved), self._exact, self._work
         yield Estimate(self._expected(moved, floor, seen), math.inf, 0, work)
         if self._rounds:
@@ -102,7 +107,7 @@ class Sampler:
             work += self._work
         for count in range(1, max(_REACH) + 1):
             noise = self._noise_of(count)
-            for name, values in self._sample(noise, self._is_still(count)).items():
+            for name, values in self._sample(noise, self._skips_input_noise(count)).items():
                 if name in seen:
                     seen[name].add(values, noise.trace)
                 else:  # A NaN, from an overflow on the way, stays: that element is not judged.
@@ -114,7 +119,7 @@ class Sampler:
                     each.add(narrow[name], noise.trace)
             # Where a sample costs far more than a look at the result, every one may be the last.
             if count in _REACH or (noise.trace.work > _COSTLY and not self._trace.jumps):
-                most = _MOST_WORK * (_EXACTING if seen else 1)
+                most = _MOST_WORK * (_INTEGER_RESULT_BUDGET_FACTOR if seen else 1)
                 is_spent = count == max(_REACH) or (count >= _FEWEST_SAMPLES and work > most)
                 is_open = self._trace.jumps or seen or not self._rounds
                 reach = 0 if is_spent else math.inf if is_open else _reach(count)
@@ -178,7 +183,7 @@ class Sampler:
         return {
             name: error
             for name, error in errors.items()
-            if np.linalg.norm(error) > _IN_STEP * np.linalg.norm(_finite(drawn[name]))
+            if np.linalg.norm(error) > _EAGER_BASELINE_RATIO * np.linalg.norm(_finite(drawn[name]))
         }
 
     def _jumps(self, trace: Trace) -> bool:
@@ -193,7 +198,7 @@ class Sampler:
         size = _finite(np.abs(exact))
         return np.asarray(ROUNDING * self._precision.accumulator.eps * times * (size + size.mean()))
 
-    def _is_still(self, count: int) -> bool:
+    def _skips_input_noise(self, count: int) -> bool:
         """One pair in four leaves the inputs alone: noise always raises a maximum of equals."""
         return self._trace.jumps and self._is_traceable and (count - 1) // 2 % 4 == 3
 
@@ -217,7 +222,7 @@ class Sampler:
         return replace(noise, grid=self._case.form.narrowest.nearest)
 
     def _noise(self, seed: int, sign: int, delta: float, fine: float) -> Noise:
-        precision, is_half = self._precision, self._precision.eps > FLOAT32.eps
+        precision, is_half = self._precision, self._precision.is_half
         share = 1 if is_half else _WIDE_ROUNDINGS
 
         def summing(terms: int) -> float:
@@ -246,14 +251,14 @@ class Sampler:
     def _longest(self) -> int:
         return max(n for values in self._case.args.values() for n in (1, *values.shape))
 
-    def _sample(self, noise: Noise, is_still: bool) -> dict[str, Array]:
+    def _sample(self, noise: Noise, skips_input_noise: bool) -> dict[str, Array]:
         """How far each real result moves, and what each whole one becomes."""
-        on_inputs = replace(noise, delta=0, fine=0) if is_still else noise
+        on_inputs = replace(noise, delta=0, fine=0) if skips_input_noise else noise
         case = self._shaken(on_inputs, nudged=True) if self._rounds else self._case
         sample = self._run(case, FLOAT64, noise)
         if not (sample or self._keeps_range):
             self._keeps_range = True
-            return self._sample(noise, is_still)
+            return self._sample(noise, skips_input_noise)
         self._trace.jumps |= self._jumps(noise.trace) or noise.trace.has_kinks
         self._trace.sorts |= noise.trace.sorts
         is_blind = sample and not self._is_traceable
@@ -283,7 +288,10 @@ class Sampler:
         return self._case.with_arrays(arrays)
 
     def _expected(
-        self, moved: Mapping[str, Any], floor: Mapping[str, Any], seen: Mapping[str, Seen]
+        self,
+        moved: Mapping[str, Any],
+        floor: Mapping[str, Any],
+        seen: Mapping[str, ObservedIntegerRange],
     ) -> dict[str, Expected]:
         expected = {}
         for name, exact in self._exact.items():
@@ -295,7 +303,13 @@ class Sampler:
             if not self._rounds:
                 nearest = self._precision.nearest(exact)
                 allowed = np.asarray(moved[name] + np.full(exact.shape, self._precision.underflow))
-                expected[name] = Expected(nearest, allowed, also=[(exact, exact)], flips=flips)
+                expected[name] = Expected(
+                    nearest,
+                    allowed,
+                    also=[(exact, exact)],
+                    flips=flips,
+                    is_pinned=True,
+                )
                 continue
             far = moved[name] + self._pooling(name)
             if self._case.cotangents:
@@ -303,12 +317,17 @@ class Sampler:
                 far = np.maximum(far, _finite(np.asarray(far)).max(initial=0) / _MARGIN)
             size = np.abs(exact)
             if self._is_traceable and not self._case.cotangents:
-                # A mask is meant. Where −inf comes from an overflow, the samples are NaN.
+                # An exact −inf is an intentional mask, so it gets a finite tolerance. Where it
+                # comes from an overflow, the samples are NaN.
                 size = np.where(exact == -np.inf, 0, size)
             rounding = self._delta * size + self._precision.underflow
             allowed = np.asarray(_MARGIN * (far + floor[name] + rounding))
             expected[name] = Expected(
-                exact, allowed, cancelled=(far + floor[name]) / self._delta, flips=flips
+                exact,
+                allowed,
+                cancelled=(far + floor[name]) / self._delta,
+                flips=flips,
+                is_pinned=far == 0,
             )
         return expected
 

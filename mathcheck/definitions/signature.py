@@ -2,25 +2,15 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from mathcheck.errors import CannotCheck
-from mathcheck.properties.inputs.forms import (
-    EVERY_REGIME,
-    MODEL_SIZES,
-    Axis,
-    Dims,
-    Form,
-    Options,
-    Sizes,
-    Stress,
-    Times,
-    factored,
-    shape_of,
-)
+from mathcheck.properties.inputs.forms import Axis, Form, Options
 from mathcheck.properties.inputs.regimes import LARGEST
+from mathcheck.properties.inputs.shapes import Dims, Sizes, Times, factored, shape_of
+from mathcheck.properties.inputs.space import EVERY_REGIME, MODEL_SIZES, Stress
 
 _PRIMES = (7, 3, 5, 11, 13, 17, 19, 23)
 _CROWDED = (5, 3, 2, 4, 2, 3, 2, 3)
@@ -92,7 +82,7 @@ def small_sizes(form: Form) -> dict[str, int]:
 
 def with_sizes(form: Form, reach: Sizes, constants: Collection[float]) -> Form:
     """The form with its lengths to try. `reach` is where the definition gets too costly."""
-    dims = tuple(form.usual)
+    dims = tuple(form.space.usual)
     stresses = [
         Stress((dim,), within, regimes)
         for dim in dims
@@ -108,13 +98,14 @@ def with_sizes(form: Form, reach: Sizes, constants: Collection[float]) -> Form:
     thresholds = sorted(
         {abs(float(c)) for c in constants if 1 / LARGEST**2 < abs(c) < LARGEST} - {1}
     )
-    if len(dims) > 1 and not form.make:
+    if len(dims) > 1 and not form.space.builder:
         side = _side(form, {})
         stresses.append(Stress(dims, (side, side + 3), EVERY_REGIME))
     batch = dict.fromkeys(form.leading, 2) if _side(form, {}) < _BLOCKS[0] else {}
-    return replace(
-        form,
-        round=form.usual if form.make else dict.fromkeys(dims, _side(form, batch)) | batch,
+    return form.with_space(
+        round=form.space.usual
+        if form.space.builder
+        else dict.fromkeys(dims, _side(form, batch)) | batch,
         lengths=dims,
         stresses=tuple(stresses),
         landmarks=tuple(thresholds[-_MOST_CONSTANTS:]),
@@ -126,7 +117,7 @@ def _side(form: Form, given: Sizes) -> int:
     """The largest block that all the other dimensions can have at once."""
 
     def is_affordable(side: int) -> bool:
-        sizes = {**dict.fromkeys(form.usual, side), **given}
+        sizes = {**dict.fromkeys(form.space.usual, side), **given}
         return max(math.prod(sizes.values()), form.elements(sizes)) <= _MOST_IN_BLOCKS
 
     return next(filter(is_affordable, _BLOCKS), 4)
@@ -138,9 +129,11 @@ def _realistic(form: Form, reach: Sizes) -> tuple[Sizes, ...]:
     # These take many runs, so they stay at half the cost that a quadratic definition may have.
     octaves = {dim: int(math.log2(n) - 0.5) for dim, n in inner.items()}
     long = [{dim: min(_REALISTIC_LENGTH, 2**octave)} for dim, octave in octaves.items()]
-    long += [{dim: _RAGGED} for dim, n in reach.items() if n > _RAGGED and not form.make]
-    if form.make:  # Its defaults are what a user expects, and other sizes may not go together.
-        return (form.usual, *({**form.usual, **each} for each in long))
+    long += [{dim: _RAGGED} for dim, n in reach.items() if n > _RAGGED and not form.space.builder]
+    if (
+        form.space.builder
+    ):  # Its defaults are what a user expects, and other sizes may not go together.
+        return (form.space.usual, *({**form.space.usual, **each} for each in long))
 
     def filled(given: Sizes) -> Sizes:
         for side in (2**k for k in range(14, 1, -1)):

@@ -9,20 +9,23 @@ import numpy as np
 from mathcheck import frameworks
 from mathcheck.definitions import ranges
 from mathcheck.definitions.builders import Builder
-from mathcheck.definitions.calls import Call
+from mathcheck.definitions.calls import CallArguments
 from mathcheck.definitions.definition import Definition, Run
 from mathcheck.definitions.reach import BLIND_REACH, GROWTH, reach
 from mathcheck.definitions.signature import Declared, output_dims, with_sizes
 from mathcheck.errors import CannotCheck, describe, most_telling
 from mathcheck.frameworks.base import Prepared
 from mathcheck.frameworks.noise import Noise, Trace
+from mathcheck.judging.dtypes import WIDE
+from mathcheck.judging.precision import DTYPES, FLOAT8, Array, Precision, is_real, widen
 from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.inputs.forms import WIDER, Dims, Form, Sizes
+from mathcheck.properties.inputs.forms import Form
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.inputs.regimes import PLAIN, Regime
+from mathcheck.properties.inputs.shapes import Dims, Sizes
+from mathcheck.properties.inputs.space import ELEMENTWISE_SCALES
 from mathcheck.properties.laws.law import Inapplicable
-from mathcheck.properties.precision import DTYPES, FLOAT8, Array, Precision, is_real, widen
 
 _BLOCK = 32
 """A length that most definitions take, whatever they divide it by."""
@@ -62,6 +65,8 @@ class Study:
             )
         self.form = self._completed(ranges.narrowed(self.form, self._narrowing), first)
         self.form = replace(self.form, outputs=self._outputs(first))
+        if self.form.narrowest.is_half and not limits.returns:
+            self.form = self._with_defined_dtypes(self.form)
 
     def leave_out_missing_gradients(self) -> list[str]:
         """Those that the definition itself lacks beside others that it has, such as a target's."""
@@ -69,7 +74,7 @@ class Study:
         inputs = [name for name in form.differentiable if name in form.inputs]
         if (
             definition.framework.name != "torch"
-            or form.state
+            or not form.returned
             or len(inputs) < 2
             or _differentiates(definition, form)
         ):
@@ -81,7 +86,7 @@ class Study:
         self.form = _for_only(form, set(form.differentiable) - set(self._lacking))
         return self._lacking
 
-    def build_with(self, builder: Builder, form_of: Callable[[Call], Form]) -> None:
+    def build_with(self, builder: Builder, form_of: Callable[[CallArguments], Form]) -> None:
         """From now on, each case has a form of its own."""
 
         def make(template: Form, sizes: Sizes, seed: int) -> Form:
@@ -91,12 +96,17 @@ class Study:
                 form = ranges.narrowed(
                     replace(form, arguments=(*form.arguments, *held)), self._narrowing
                 )
-                form = replace(form, precision=template.precision)
+                form = replace(
+                    form,
+                    precision=template.precision,
+                    defined_dtypes=template.defined_dtypes,
+                    wide_results=template.wide_results,
+                )
                 return self._completed(form, self.definition.run(_as_given(form, {})))
             except Exception as error:  # Not every choice of sizes makes sense.
                 raise Inapplicable from error
 
-        self.form = replace(self.form, usual=builder.usual, make=make)
+        self.form = self.form.with_space(usual=builder.usual, builder=make)
 
     def differentiable(self) -> Definition | None:
         """The definition in PyTorch, if PyTorch can differentiate it."""
@@ -105,19 +115,35 @@ class Study:
         definition = replace(self.definition, framework=frameworks.framework_named("torch"))
         return definition if _differentiates(definition, self.form) else None
 
+    def means_something_else_in_torch(self) -> bool:
+        """Whether it gives results of the same shapes on tensors, but other values."""
+        on_tensors = replace(self.definition, framework=frameworks.framework_named("torch"))
+        case = Recipe(self.form, self.form.space.usual, source="ordinary").build()
+        try:
+            ours, theirs = (each.run(case).results for each in (self.definition, on_tensors))
+        except Exception:  # Then it has one meaning at most.
+            return False
+        pairs = [*zip(ours.values(), theirs.values(), strict=False)]
+        is_alike = len(ours) == len(theirs) and all(a.shape == b.shape for a, b in pairs)
+        return is_alike and not all(_is_close(a, b) for a, b in pairs)
+
     def signature(self) -> Declared:
-        reaches = {dim: self._reach(dim) for dim in self.form.usual}
-        wider = WIDER if self.is_traceable and self.trace.terms == 1 else ()
-        return Declared(with_sizes(replace(self.form, wider=wider), reaches, self.trace.constants))
+        reaches = {dim: self._reach(dim) for dim in self.form.space.usual}
+        scales = ELEMENTWISE_SCALES if self.is_traceable and self.trace.terms == 1 else ()
+        return Declared(
+            with_sizes(self.form.with_space(scales=scales), reaches, self.trace.constants)
+        )
 
     def _reach(self, dim: str) -> int:
-        usual = self.form.usual
-        others = usual if self.form.make else {name: min(n, 2) for name, n in usual.items()}
+        usual = self.form.space.usual
+        others = (
+            usual if self.form.space.builder else {name: min(n, 2) for name, n in usual.items()}
+        )
         furthest = self._reach_from(
-            GROWTH * (usual[dim] if self.form.make else _BLOCK), dim, others
+            GROWTH * (usual[dim] if self.form.space.builder else _BLOCK), dim, others
         )
         # What a builder makes is random, so one pair of inputs may understate the growth.
-        if self.form.make and furthest > (length := GROWTH**2 * usual[dim]):
+        if self.form.space.builder and furthest > (length := GROWTH**2 * usual[dim]):
             return min(furthest, self._reach_from(length, dim, others))
         return furthest
 
@@ -133,7 +159,7 @@ class Study:
         return reach(length, short, long)
 
     def _case(self, sizes: Sizes | None = None) -> Case:
-        return _as_given(self.form, self.form.usual if sizes is None else sizes)
+        return _as_given(self.form, self.form.space.usual if sizes is None else sizes)
 
     def _attempt(self, case: Case, noise: Noise | None = None) -> Run | None:
         try:
@@ -151,14 +177,14 @@ class Study:
             pairs = zip(
                 first.results.values(), self.definition.run(case).results.values(), strict=True
             )
-            if not all(np.allclose(a, b, rtol=1e-6, atol=1e-9, equal_nan=True) for a, b in pairs):
+            if not all(_is_close(a, b) for a, b in pairs):
                 raise CannotCheck(
                     "The definition gives another result each time. For a module with "
                     "dropout, call .eval()."
                 )
 
     def _answers(self, form: Form, regime: Regime) -> bool:
-        case = Recipe(form, form.usual, (regime,), variant=1).build()
+        case = Recipe(form, form.space.usual, (regime,), variant=1).build()
         if not (run := self._attempt(case)):
             return False
         self._written |= _written(case, run)  # An example of zeros may hide a write.
@@ -174,9 +200,7 @@ class Study:
     def _completed(self, form: Form, run: Run) -> Form:
         """The form with what a run shows: its state, its results, and their dtypes."""
         arguments = tuple(
-            replace(each, role="state", differentiable=False)
-            if each.root in self._written
-            else each
+            replace(each, role="state") if each.root in self._written else each
             for each in _for_only(form, set(form.differentiable) - set(self._lacking)).arguments
         )
         dtypes = {values.dtype.name for values in run.returned.values()}
@@ -190,8 +214,22 @@ class Study:
             stored=form.stored | (dtypes & FLOAT8.keys()),
         )
 
+    def _with_defined_dtypes(self, form: Form) -> Form:
+        try:
+            natives = self.definition.run_natively(self._case())
+        except Exception:  # It was written for arguments of one wide dtype, and so says nothing.
+            return form
+        if natives.keys() != {*form.returned, *form.state}:
+            return form
+        form = replace(form, defined_dtypes={name: each.dtype for name, each in natives.items()})
+        return form.keeping_wide(
+            name
+            for name, (dtype, is_wide_throughout) in natives.items()
+            if is_wide_throughout and dtype in WIDE and self.is_traceable
+        )
+
     def _outputs(self, first: Run) -> tuple[Dims, ...]:
-        usual = self.form.usual
+        usual = self.form.space.usual
         longer = ({**usual, dim: 2 * n} for dim, n in usual.items())
         runs = [(usual, first), *((sizes, self._attempt(self._case(sizes))) for sizes in longer)]
         return tuple(
@@ -204,6 +242,10 @@ class Study:
             )
             for name, values in first.returned.items()
         )
+
+
+def _is_close(first: Array, second: Array) -> bool:
+    return np.allclose(first, second, rtol=1e-6, atol=1e-9, equal_nan=True)
 
 
 def _for_only(form: Form, names: Collection[str]) -> Form:
@@ -238,15 +280,14 @@ def _first_that_runs(
 ) -> tuple[Definition, Form, Run]:
     errors, found = [], []
     # It may need even sizes, a window to fit, or the sizes that the function takes.
-    tries = [{dim: factor * n for dim, n in form.usual.items()} for factor in (1, 2, 8)]
-    with suppress(ValueError):  # Limits that nothing fits are reported later.
-        tries.append(limits.fit(replace(form, lengths=tuple(form.usual)), form.usual))
-    for sizes in tries if form.usual else [{}]:
-        sized = replace(form, usual=sizes)
+    tries = [{dim: factor * n for dim, n in form.space.usual.items()} for factor in (1, 2, 8)]
+    tries.append(limits.fit(form.with_space(lengths=tuple(form.space.usual)), form.space.usual))
+    for sizes in tries if form.space.usual else [{}]:
+        sized = form.with_space(usual=sizes)
         for name in dict.fromkeys(candidates):
             definition = Definition(prepared, frameworks.framework_named(name))
             try:
-                run = definition.run(_as_given(sized, sized.usual))
+                run = definition.run(_as_given(sized, sized.space.usual))
             except Exception as error:
                 errors.append(error)
                 continue
@@ -265,7 +306,7 @@ def _first_that_runs(
 
 def _differentiates(definition: Definition, form: Form, run: Run | None = None) -> bool:
     try:
-        case = _as_given(form, form.usual)
+        case = _as_given(form, form.space.usual)
         shapes = tuple(each.shape for each in (run or definition.run(case)).returned.values())
         form = replace(case.form, outputs=shapes)
         definition.run(Case.of(form, [*case.args.values(), *map(np.ones, shapes)]))

@@ -3,14 +3,14 @@
 import numpy as np
 
 from mathcheck.frameworks.noise import Trace
+from mathcheck.judging.precision import Array
 from mathcheck.properties.oracle import Expected, repeated
-from mathcheck.properties.precision import Array
 
 _MANY_WAYS = 16
 """An index that moves further than this, in most samples, has more ties than they can show."""
 
 
-class Seen:
+class ObservedIntegerRange:
     """The values that a whole-numbered result has taken under noise."""
 
     def __init__(self, exact: Array) -> None:

@@ -1,7 +1,6 @@
 """Finds out by trying how a function is called: its framework, arguments, axis and ranks."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 
@@ -12,12 +11,15 @@ from mathcheck.engine.kernel import BoundKernel, Raised
 from mathcheck.engine.passing import Passing
 from mathcheck.engine.target import Target
 from mathcheck.errors import CannotCheck, listed, most_telling
+from mathcheck.frameworks.torch.detection import refers_to_torch
+from mathcheck.judging import dtypes
+from mathcheck.judging.precision import FLOAT32, widen
+from mathcheck.judging.remarks import Gap, Topic
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.forms import Axis, Form
 from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.laws.law import Broken, Inapplicable
 from mathcheck.properties.laws.trial import Trial
-from mathcheck.properties.precision import FLOAT32, widen
 
 _EVERY_AXIS = (-1, 0, 1, -2)
 """Each axis of ranks 1 to 4, with negative and positive numbers among them."""
@@ -31,21 +33,26 @@ def bind(target: Target) -> BoundKernel:
     kernel, passing = _first_that_runs(target)
     if _has_gradients_only_in_torch(kernel):
         return bind(replace(target, framework="torch"))
+    if kernel.framework.name == "torch" and target.op.as_torch and (op := target.op.as_torch()):
+        return bind(replace(target, op=replace(op, as_torch=None)))
     axes, kernel.axis = _axes(kernel, passing)
     kernel.forms = _accepted(kernel, axes)
     kernel.forms = [_without_ignored_parameters(kernel, form) for form in kernel.forms]
     kernel.forms = [_in_result_precision(kernel, form) for form in kernel.forms]
     kernel.compiles = kernel.framework.compiles(target.fn)
-    if target.gradients:
+    if target.gradients is not False:
         reason = _why_no_gradients(kernel)
         kernel.differentiates = not reason
-        kernel.unchecked += [f"gradients ({reason})"] * bool(reason)
+        if reason:
+            kernel.gaps.append(Gap(f"gradients ({reason})", Topic.GRADIENTS))
     for forms in passing.variants(kernel.forms[0]):
         reasons = [_refusal(kernel, [form]) for form in forms]
-        kernel.forms += [forms[reasons.index(None)]] if None in reasons else []
-        kernel.unchecked += [f"{forms[0].variant} ({reasons[0]})"] * all(reasons)
+        if None in reasons:
+            kernel.forms.append(forms[reasons.index(None)])
+        else:
+            kernel.gaps.append(Gap(f"{forms[0].variant} ({reasons[0]})"))
     if never := passing.never_passed(kernel.forms[0]):
-        kernel.unchecked.append(f"other values of {', '.join(never)}, which it was never passed")
+        kernel.gaps.append(Gap(f"other values of {', '.join(never)}, which it was never passed"))
     kernel.tried.clear()
     return kernel
 
@@ -77,10 +84,11 @@ def _first_that_runs(target: Target) -> tuple[BoundKernel, Passing]:
 
 
 def _has_gradients_only_in_torch(kernel: BoundKernel) -> bool:
-    """An `autograd.Function` whose forward pass uses only methods runs on NumPy's arrays too."""
+    """Code that uses only methods runs on any array. Beside PyTorch's, it is PyTorch's too."""
     target = kernel.target
     is_guess = kernel.framework.name == "numpy" and not target.framework
-    if not (is_guess and target.op.needs_torch and target.gradients) or target.grad:
+    is_wanted = target.op.needs_torch if target.gradients is None else target.gradients
+    if not (is_guess and is_wanted and "torch" in frameworks.loaded()) or target.grad:
         return False
     other = BoundKernel(target, frameworks.framework_named("torch"), kernel.forms)
     try:
@@ -105,8 +113,8 @@ def _frameworks(target: Target) -> Iterator[frameworks.Framework]:
     if target.framework or known != "numpy":
         yield frameworks.framework_named(known, target.device)
         return
-    if target.op.framework:
-        yield frameworks.framework_named(target.op.framework, target.device)
+    if likeliest := target.op.framework or (refers_to_torch(target.fn) and "torch"):
+        yield frameworks.framework_named(likeliest, target.device)
     if target.device == "cpu":
         yield frameworks.framework_named("numpy")
     # Looked at only now, since the function may import its framework when it is first called.
@@ -146,7 +154,7 @@ def _candidates(
 def _heeds_axis(kernel: BoundKernel, keyword: str) -> bool:
     """Whether the axis keyword is more than swallowed by **kwargs."""
     form = kernel.forms[0]
-    case = Recipe(form, kernel.limits.fit(form, dict.fromkeys(form.usual, 4))).build()
+    case = Recipe(form, kernel.limits.fit(form, dict.fromkeys(form.space.usual, 4))).build()
     along = (replace(case, form=replace(form, keywords={keyword: axis})) for axis in (0, -1))
     try:
         first, last = (Trial(kernel, each).results[0] for each in along)
@@ -162,11 +170,11 @@ def _attempt(kernel: BoundKernel, forms: Sequence[Form]) -> tuple[Case, object]:
         if form in kernel.tried:
             return kernel.tried[form]
         # Odd and round shapes, whose sizes differ so that a mix-up raises.
-        shapes = [form.usual, form.round]
+        shapes = [form.space.usual, form.space.round]
         if (
-            form.rank == kernel.target.ranks[0] and form.usual
+            form.rank == kernel.target.ranks[0] and form.space.usual
         ):  # Running on squares alone is no refusal.
-            shapes += [dict.fromkeys(form.usual, side) for side in (4, 2)]
+            shapes += [dict.fromkeys(form.space.usual, side) for side in (4, 2)]
         for sizes in (each for i, each in enumerate(shapes) if each not in shapes[:i]):
             try:
                 case = Recipe(form, kernel.limits.fit(form, sizes), source="given").build(True)
@@ -254,7 +262,7 @@ def _accepted(kernel: BoundKernel, axes: Sequence[Axis]) -> list[Form]:
     if not accepted:
         raise Refused(reason)
     if refused:
-        kernel.unchecked.append(f"rank {', '.join(map(str, sorted(refused)))} ({reason})")
+        kernel.gaps.append(Gap(f"rank {', '.join(map(str, sorted(refused)))} ({reason})"))
     return accepted
 
 
@@ -287,9 +295,11 @@ def _without_ignored_parameters(kernel: BoundKernel, form: Form) -> Form:
     except Broken:
         return form
     if ignored:
-        kernel.unchecked.append(
-            f"other values and the gradients of {listed(ignored)}: it ignores them, but holds "
-            f"{listed(others)}, which may be derived from them"
+        kernel.gaps.append(
+            Gap(
+                f"other values and the gradients of {listed(ignored)}: it ignores them, but holds "
+                f"{listed(others)}, which may be derived from them"
+            )
         )
     return replace(
         form, arguments=tuple(each for each in form.arguments if each.name not in ignored)
@@ -298,30 +308,39 @@ def _without_ignored_parameters(kernel: BoundKernel, form: Form) -> Form:
 
 def _in_result_precision(kernel: BoundKernel, form: Form) -> Form:
     """Among arguments of several dtypes, the one that it returns says how it computes."""
-    if kernel.limits.returns or form.narrowest.eps <= form.precision.eps:
+    is_mixed = form.narrowest.eps > form.precision.eps
+    if kernel.limits.returns or not (is_mixed or form.wide_results):
         return form
-    with suppress(Broken):
+    try:
         results = kernel.call(_attempt(kernel, [form])[0].without_cotangents()).results
-        if any(results[name].dtype == form.narrowest.dtype for name in results.keys() - form.state):
-            return replace(form, precision=form.narrowest)
-    return form
+    except Broken:  # The search will say so.
+        return form
+    returned = {name: each.dtype.name for name, each in results.items()}
+    if is_mixed and any(returned[n] == form.narrowest.name for n in returned.keys() - form.state):
+        form = replace(form, precision=form.narrowest)
+    return form.keeping_wide(
+        name
+        for name in form.wide_results & returned.keys()
+        if not dtypes.held_to(form.narrowest, returned[name], is_wide_throughout=True).is_half
+    )
 
 
 def _why_no_gradients(kernel: BoundKernel) -> str | None:
     """It also finds out whether the function runs in training mode."""
     form, is_given = kernel.forms[0], kernel.target.grad is not None
-    if any(not form.named[name].is_held for name in form.state):
+    if not form.returned:
         return "it updates its state in place"
     if not form.differentiable:
         return "no argument has one"
     case = _attempt(kernel, kernel.forms)[0]
     stopped = _no_backward(lambda: kernel.differentiate(case.without_cotangents()))
-    kernel.trains = not (stopped or form.buffers)
-    if form.buffers and not is_given:
-        return "it writes to a buffer: give a `grad`"
+    kernel.trains = not stopped
     if reason := kernel.oracle.why_no_gradients(is_given):
         return reason
-    return None if is_given else stopped or _no_backward(lambda: Trial(kernel, case).backward)
+    if is_given:
+        return None
+    stopped = stopped or _no_backward(lambda: Trial(kernel, case).backward)
+    return "it writes to a buffer: give a `grad`" if stopped and form.buffers else stopped
 
 
 def _no_backward(call: Callable[[], object]) -> str | None:

@@ -13,9 +13,9 @@ from mathcheck.properties.causes.evidence import Threshold
 from mathcheck.properties.causes.signs import at_length
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.domains import Real
-from mathcheck.properties.inputs.forms import Sizes
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.inputs.recipes import Recipe
+from mathcheck.properties.inputs.shapes import Sizes
 
 _SHORTEST = 9
 """That it takes a few elements to show a fault is no boundary."""

@@ -1,19 +1,11 @@
-"""How much work is left. It is counted and not timed, so that a seed always gives one report."""
+"""How much work a search has left."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from mathcheck.cost import COMPILING, work_of_judging
 from mathcheck.properties.inputs.cases import Case
-
-_ELEMENTS = 3000
-"""Judging this many elements takes as long as the fixed cost of a small case, which is the unit."""
-
-_ONLY_CALLED = 7
-"""An element that is passed to the function and not judged costs this many times less."""
-
-_COMPILING = 80
-"""What compiling for a new shape costs."""
 
 
 def price(case: Case) -> float:
@@ -22,7 +14,7 @@ def price(case: Case) -> float:
     if repeats := case.form.repeats:
         repeated = sum(sizes.get(name, 0) for name in case.form.repeated)
         called = repeated * repeats.length / repeats.rows
-    return 1 + (judged + called / _ONLY_CALLED) / _ELEMENTS
+    return work_of_judging(judged, called)
 
 
 @dataclass
@@ -56,5 +48,5 @@ class Budget:
         self.pay(price(case) + work + self._metered - before)
         shape = tuple(values.shape for values in case.args.values())
         if self.compiles and shape not in self._shapes:
-            self.pay(_COMPILING * bool(self._shapes))
+            self.pay(COMPILING * bool(self._shapes))
             self._shapes.add(shape)

@@ -31,7 +31,7 @@ _NEIGHBOURS = 30
 _CHEAP = 150
 """Bisecting a magnitude and trying wrong formulas take some tens of trials of the smallest case."""
 
-_WELL = 8
+_SAME_BOUNDARY_FACTOR = 8
 """One fault can show in two ways, whose boundaries differ by less than this factor."""
 
 _WRITABLE = 50
@@ -57,9 +57,11 @@ class Finding:
         """Whether a case lies well on the side of its boundary on which it does not show."""
         if (threshold := self.threshold) and threshold.above:
             x = threshold.side * case.wide[0] if threshold.side else np.abs(case.wide[0])
-            if x.max(initial=0) < threshold.magnitude / _WELL:
+            if x.max(initial=0) < threshold.magnitude / _SAME_BOUNDARY_FACTOR:
                 return True
-        return any(case.sizes.get(dim, n) < n / _WELL for dim, n in self.lengths.items())
+        return any(
+            case.sizes.get(dim, n) < n / _SAME_BOUNDARY_FACTOR for dim, n in self.lengths.items()
+        )
 
 
 class Inquiry:

@@ -17,6 +17,8 @@ from mathcheck.engine.target import Target
 from mathcheck.errors import CannotCheck, describe, first_line
 from mathcheck.frameworks import Framework, NoBackward, results_in
 from mathcheck.frameworks.base import Arrays, Prepared
+from mathcheck.judging.precision import Array, is_identical, is_real
+from mathcheck.judging.remarks import Gap
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.forms import Form, Ref
 from mathcheck.properties.inputs.layouts import around
@@ -24,7 +26,6 @@ from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.laws.law import Broken, Inapplicable
 from mathcheck.properties.laws.trial import Outcome
 from mathcheck.properties.oracle import Oracle
-from mathcheck.properties.precision import Array, is_identical, is_real
 
 _UNWRITTEN = 0x55
 """Each byte of a buffer of integers before the call, since they have no NaN."""
@@ -55,7 +56,7 @@ class Raised(Broken):
 
 @dataclass(eq=False)
 class BoundKernel:
-    """`bind` fills in the forms that the function takes and, in words, what it does not."""
+    """`bind` fills in the forms that the function takes, and the gaps that it leaves."""
 
     target: Target
     framework: Framework
@@ -66,7 +67,7 @@ class BoundKernel:
     differentiates: bool = False
     compiles: bool = False
     """Whether it is compiled for each new shape."""
-    unchecked: list[str] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
     calls: int = 0
     tried: dict[Form, tuple[Case, object]] = field(default_factory=dict)
     """While it is being bound: a case on which each form has run, and the first result."""
@@ -84,6 +85,14 @@ class BoundKernel:
         layouts = ["contiguous"] if self.limits.contiguous else self.framework.layouts
         # Writing in place to a broadcast array has no meaning.
         return [name for name in layouts if not (self.limits.in_place and name == "broadcast")]
+
+    @property
+    def upstream_layouts(self) -> list[str]:
+        """Autograd picks the layout of a cotangent, so no declared limit covers it."""
+        is_by_autograd = self.differentiates and not (
+            self.target.grad or self.target.avoids_layouts
+        )
+        return [*self.framework.layouts] if is_by_autograd else self.layouts
 
     @property
     def takes_far_arrays(self) -> bool:
@@ -126,6 +135,7 @@ class BoundKernel:
             {name: arrays[name] for name in case.args},
             case.form.differentiable,
             [arrays[name] for name in case.cotangents],
+            written=case.form.inputs if self.limits.in_place else case.form.written,
         )
 
     def _given_gradient(self, case: Case, arrays: Arrays) -> tuple[Arrays, Arrays]:

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from mathcheck.properties.precision import Array, is_real, widen
+from mathcheck.judging.precision import Array, is_real, widen
 
 _MOST_NUMBERS = 48
 
 
-class Source(str):
+class PythonSource(str):
     """Python source, which stays as it is inside the `repr` of a list or a dict."""
 
     def __repr__(self) -> str:

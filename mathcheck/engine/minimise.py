@@ -10,12 +10,13 @@ from itertools import product
 import numpy as np
 
 from mathcheck.engine.budget import Budget, price
+from mathcheck.judging.precision import Array, is_real, widen
 from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.inputs.forms import Form, Sizes, factored
+from mathcheck.properties.inputs.forms import Form
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.inputs.recipes import Recipe
+from mathcheck.properties.inputs.shapes import Sizes, factored
 from mathcheck.properties.laws.law import Inapplicable
-from mathcheck.properties.precision import Array, is_real, widen
 
 _STAGE = 500
 """The budget of each stage: about a tenth of a second."""
@@ -44,7 +45,7 @@ class Minimiser:
     def run(self, forms: Sequence[Form]) -> Case:
         self._forms = forms
         self._plain_layouts()
-        if self.case.recipe and self.case.recipe.form.make:
+        if self.case.recipe and self.case.recipe.form.space.builder:
             self._build_smaller(self.case.recipe)
         for stage in (self._cut, self._plain_values) * 2:
             self._budget.grant(_STAGE)
@@ -54,7 +55,7 @@ class Minimiser:
     def _cut(self) -> None:
         self._lower_rank()
         self._shrink_together()
-        for dim in sorted(self.case.sizes, key=lambda dim: dim in self.case.form.lengths):
+        for dim in sorted(self.case.sizes, key=lambda dim: dim in self.case.form.space.lengths):
             self._halve(dim)
             self.shorten(dim)
             self._drop_single(dim)

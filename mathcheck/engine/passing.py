@@ -7,7 +7,8 @@ from typing import Any
 
 from mathcheck.engine.parameters import Parameters
 from mathcheck.engine.target import Target
-from mathcheck.properties.inputs.forms import Argument, Axis, Form, Ref
+from mathcheck.properties.inputs.arguments import Argument
+from mathcheck.properties.inputs.forms import Axis, Form, Ref
 from mathcheck.properties.inputs.given import Constant, Unwritten
 
 _OTHER_VALUES = 2

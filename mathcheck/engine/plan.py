@@ -42,7 +42,7 @@ def cases(search: Search, settings: Settings) -> Generator[Case, None, None]:
         with suppress(Inapplicable):
             case = replace(recipe, sizes=sizes).build(kernel.differentiates)
             yield case
-            if to_poison and recipe.sizes == recipe.form.usual:
+            if to_poison and recipe.sizes == recipe.form.space.usual:
                 to_poison -= 1
                 yield from filter(None, [poisoned(kernel.oracle, case, search.budget)])
 
@@ -58,7 +58,7 @@ def whole_examples(search: Search) -> Iterator[Case]:
 
 def _recipes(search: Search, settings: Settings) -> Iterator[Recipe]:
     kernel, seed = search.kernel, settings.seed << 32
-    fixed = probes(kernel.forms, kernel.layouts, kernel.compiles)
+    fixed = probes(kernel.forms, kernel.layouts, kernel.compiles, kernel.upstream_layouts)
     fixed = [each for each in fixed if kernel.differentiates or not each.cotangent]
     length = len(fixed) if settings.effort >= 1 else min(len(fixed), _USUAL)
     for turn in range(max(_FEWEST, round(length * min(settings.effort, _PROBE_ROUNDS)))):

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mathcheck.judging.precision import Array, is_identical, widen
+from mathcheck.judging.residuals import SLICE
 from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.inputs.forms import Repeats, resized
+from mathcheck.properties.inputs.repeats import Repeats
+from mathcheck.properties.inputs.shapes import resized
 from mathcheck.properties.laws.law import Broken
-from mathcheck.properties.precision import Array, is_identical, widen
-from mathcheck.properties.residuals import SLICE
 
 
 def whole(case: Case) -> Case:

@@ -12,17 +12,18 @@ from pathlib import Path
 from typing import Any
 
 from mathcheck import frameworks
-from mathcheck.engine.literals import Source, array_source, literal_source
+from mathcheck.engine.literals import PythonSource, array_source, literal_source
 from mathcheck.engine.parameters import AXIS_NAMES
 from mathcheck.engine.target import Settings, Target
+from mathcheck.judging.precision import first_dtype, is_real
 from mathcheck.marks import Mark, unmarked
 from mathcheck.properties import trees
 from mathcheck.properties.causes.signs import KEEPS_STATE
+from mathcheck.properties.inputs.arguments import HELD
 from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.inputs.forms import HELD, Ref
+from mathcheck.properties.inputs.forms import Ref
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.laws.failure import Failure
-from mathcheck.properties.precision import first_dtype, is_real
 
 _IMPORTS = {
     "functools.": "functools",
@@ -61,7 +62,7 @@ def with_reproducer(
     search["effort"] = None if settings.effort == 1 else settings.effort
     if (inputs := target.said["inputs"]) is not None:
         keywords["inputs"] = script.whole(inputs, "inputs")
-    keywords |= {} if target.gradients else {"gradients": "False"}
+    keywords |= _literals({"gradients": target.gradients})
     return replace(
         failure, reproducer=script.call("assert_correct", arguments, _literals(search) | keywords)
     )
@@ -70,7 +71,9 @@ def with_reproducer(
 def _is_writable(case: Case, inputs: Any) -> bool:
     if case.form.positional and case.form.keywords and not _is_described(inputs):
         return False  # Examples go in a list or in a dict.
-    constants = trees.leaves((case.form.positional, case.form.keywords), records=False).values()
+    constants = trees.leaves(
+        (case.form.positional, case.form.keywords), opens=trees.nothing
+    ).values()
     return all(map(array_source, case.shown.values())) and all(map(literal_source, constants))
 
 
@@ -86,7 +89,7 @@ def _replayed(script: "_Script", case: Case, target: Target, keywords: dict[str,
         laid_out = (
             f"mathcheck.layouts.{case.layouts[name]}({source})" if name in case.layouts else source
         )
-        names[name] = Source(script.assign(name, laid_out))
+        names[name] = PythonSource(script.assign(name, laid_out))
     if cotangents := tuple(names[name] for name in case.cotangents):
         keywords["cotangent"] = repr(cotangents if cotangents[1:] else cotangents[0])
     if held := form.held(names):
@@ -100,17 +103,21 @@ def _replayed(script: "_Script", case: Case, target: Target, keywords: dict[str,
         keywords |= _literals({"inputs": inputs})
         return [names[each.name] for each in form.arguments if not each.is_held]
 
-    def example(path: str, leaf: Any) -> Source:
+    def example(path: str, leaf: Any) -> PythonSource:
         if not isinstance(leaf, Ref):
             source = literal_source(leaf)
-            return Source(f"mathcheck.fixed({source})" if isinstance(leaf, str | int) else source)
+            return PythonSource(
+                f"mathcheck.fixed({source})" if isinstance(leaf, str | int) else source
+            )
         argument = form.named[leaf]
         if argument.role == "out":
-            return Source(f"mathcheck.out({names[leaf]})")
+            return PythonSource(f"mathcheck.out({names[leaf]})")
         is_fixed = is_real(case.args[leaf]) and not argument.domain.varies
-        return Source(f"mathcheck.fixed({names[leaf]})") if is_fixed else names[leaf]
+        return PythonSource(f"mathcheck.fixed({names[leaf]})") if is_fixed else names[leaf]
 
-    positional, named = trees.mapped(example, (list(form.positional), form.keywords), records=False)
+    positional, named = trees.mapped(
+        example, (list(form.positional), form.keywords), opens=trees.nothing
+    )
     keywords["inputs"] = repr(positional or named)
     return []
 
@@ -160,18 +167,18 @@ class _Script:
     def whole(self, tree: Any, role: str) -> str:
         """An expression for descriptions, examples and constants, or for what builds them."""
 
-        def written(path: str, leaf: Any) -> Source:
+        def written(path: str, leaf: Any) -> PythonSource:
             value = unmarked(leaf)
             source = (
                 array_source(frameworks.as_numpy(value))
                 if frameworks.is_array(value)
                 else literal_source(value)
             )
-            return Source(
+            return PythonSource(
                 f"mathcheck.{leaf.kind}({source})" if source and value is not leaf else source or ""
             )
 
-        parts = trees.mapped(written, tree, records=False)
+        parts = trees.mapped(written, tree, opens=trees.nothing)
         is_written = role not in self.specs and all(trees.leaves(parts).values())
         return repr(parts) if is_written else self.expression(tree, role)
 

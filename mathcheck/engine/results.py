@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from mathcheck.errors import percent
+from mathcheck.judging.remarks import Gap, Note
+from mathcheck.judging.residuals import Accuracy
 from mathcheck.properties.laws.failure import Failure
-from mathcheck.properties.residuals import Accuracy
 
 Status = Literal["passed", "failed", "not checked"]
 
@@ -34,6 +36,26 @@ class ModuleShare:
 
 
 @dataclass(frozen=True)
+class FinalError:
+    """The relative RMS error of what a whole model returns, with every module's error piled up."""
+
+    path: str
+    """Which of its results that is."""
+    rms: float
+    plain_rms: float | None
+    """That of the definition in the model's dtype, if there is a definition and a truth."""
+    has_truth: bool = True
+    """If the definition cannot run wider, `rms` is the difference from it in the model's dtype."""
+    is_far_off: bool = False
+
+    def __str__(self) -> str:
+        if not self.has_truth:
+            return f"an RMS difference of {percent(self.rms)} from the definition in this dtype"
+        plain = "" if self.plain_rms is None else f", and plain code {percent(self.plain_rms)}"
+        return f"an RMS error of {percent(self.rms)}{plain}"
+
+
+@dataclass(frozen=True)
 class Verdict:
     """The result for one function in one dtype."""
 
@@ -44,8 +66,8 @@ class Verdict:
     axis: str | None = None
     """Which axes were checked, in words."""
     failures: tuple[Failure, ...] = ()
-    notes: tuple[str, ...] = ()
-    unchecked: tuple[str, ...] = ()
+    noted: tuple[Note, ...] = ()
+    gaps: tuple[Gap, ...] = ()
     laws: Mapping[str, str] = field(default_factory=dict)
     """The group of each law that was applied."""
     broken: tuple[str, ...] = ()
@@ -63,10 +85,25 @@ class Verdict:
     """Of a whole model, each module that was judged, in the order of execution."""
     conditions: Mapping[str, str] = field(default_factory=dict)
     """How it ran, where that is not as it usually would: under an interpreter, say."""
+    final_error: FinalError | None = None
+    """Of a whole model."""
 
     @property
     def status(self) -> Status:
-        return "failed" if self.failures else "passed" if self.laws else "not checked"
+        """The one place that decides what counts as checked."""
+        if self.failures:
+            return "failed"
+        is_complete = self.laws and not any(gap.prevents_pass for gap in self.gaps)
+        return "passed" if is_complete else "not checked"
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(map(str, self.noted))
+
+    @property
+    def unchecked(self) -> tuple[str, ...]:
+        """What was not checked, with what prevents a pass first."""
+        return tuple(map(str, sorted(self.gaps, key=lambda gap: not gap.prevents_pass)))
 
     @property
     def worst_ulp(self) -> float:

@@ -14,6 +14,9 @@ from mathcheck.properties.laws.law import Broken, Law
 from mathcheck.properties.laws.trial import Trial
 from mathcheck.properties.laws.universal import gradient_runs, has_right_shape, runs
 
+BRIEF_BELOW = 0.3
+"""The effort below which a search is brief. It keeps enough budget for the long probes."""
+
 _AFTER_A_FAULT = 1500
 """What is left of the budget, to find a second fault or a clearer input: under a second."""
 

@@ -12,13 +12,13 @@ from mathcheck.engine.kernel import BoundKernel
 from mathcheck.engine.target import Target
 from mathcheck.errors import CannotCheck
 from mathcheck.frameworks.state import isolated
+from mathcheck.judging.precision import Array, Precision
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.probes import ordinary
 from mathcheck.properties.inputs.regimes import LARGEST
 from mathcheck.properties.laws.law import Broken
 from mathcheck.properties.laws.trial import Trial
 from mathcheck.properties.laws.universal import has_right_shape
-from mathcheck.properties.precision import Array, Precision
 
 ULP_EDGES = (0.5, 1, 2, 4, 16, 256, 65536)
 """The histogram counts errors up to each of these, and then the rest."""

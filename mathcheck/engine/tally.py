@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mathcheck.engine.results import Sample
+from mathcheck.judging.residuals import Accuracy
 from mathcheck.properties.laws.accuracy import accuracy
 from mathcheck.properties.laws.trial import Trial
 from mathcheck.properties.laws.universal import gradient_is_finite, is_finite
-from mathcheck.properties.residuals import Accuracy
 
 _MOSTLY = 0.5
 

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
+from mathcheck.judging.remarks import NoteKind
 from mathcheck.marks import unmarked
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.forms import Axis
@@ -16,7 +17,7 @@ from mathcheck.properties.ops import Op
 Function = Callable[..., Any]
 
 
-Call = tuple[Case, str, Limits]
+WatchedCall = tuple[Case, str, Limits]
 """All that another process needs to repeat a call: the case, the framework and the limits."""
 
 
@@ -31,7 +32,8 @@ class Target:
     axis: Axis = None
     options: Mapping[str, Any] = field(default_factory=dict)
     grad: Function | None = None
-    gradients: bool = True
+    gradients: bool | None = None
+    """With None, they are checked if there are any. With True, there must be."""
     framework: str | None = None
     device: str = "cpu"
     laws: tuple[Law, ...] = ()
@@ -40,8 +42,11 @@ class Target:
     """`fn`, `op` and `inputs` as the user gave them, for a reproducer to give again."""
     specs: Mapping[str, str] = field(default_factory=dict)
     """Where `fn`, `grad` or `op` was loaded from, if that is known."""
-    watch: Callable[[Call], AbstractContextManager[object]] = nullcontext
+    watch: Callable[[WatchedCall], AbstractContextManager[object]] = nullcontext
     """Entered around each call, for a supervisor that must know what killed the function."""
+
+    avoids_layouts: bool = False
+    """Every array is to be contiguous, since another layout has killed the function."""
 
     @property
     def ranks(self) -> list[int]:
@@ -55,7 +60,7 @@ class Settings:
 
     seed: int = 0
     effort: float = 1
-    strict: frozenset[str] = frozenset()
+    strict: frozenset[NoteKind] = frozenset()
     unusual: bool = True
     """Whether to end with the laws that try input which users do not bring."""
 

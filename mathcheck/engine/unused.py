@@ -5,10 +5,10 @@ from collections import deque
 import numpy as np
 
 from mathcheck.engine.budget import Budget
+from mathcheck.judging.precision import Array, is_real, widen
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.laws.law import Inapplicable
 from mathcheck.properties.oracle import Oracle
-from mathcheck.properties.precision import Array, is_real, widen
 
 _SEARCH = 150
 """The budget for each argument. The large unused blocks are found first."""

@@ -12,31 +12,26 @@ from mathcheck import frameworks
 from mathcheck.engine import explain, plan
 from mathcheck.engine.bind import Refused, bind
 from mathcheck.engine.budget import Budget, price
+from mathcheck.engine.gaps import gaps_of
 from mathcheck.engine.kernel import BoundKernel, Raised
 from mathcheck.engine.reproducer import with_reproducer
 from mathcheck.engine.results import Verdict
-from mathcheck.engine.search import Search
+from mathcheck.engine.search import BRIEF_BELOW, Search
 from mathcheck.engine.target import Settings, Target
-from mathcheck.errors import CannotCheck, counted, listed
+from mathcheck.errors import CannotCheck
 from mathcheck.frameworks.state import isolated
+from mathcheck.judging.precision import Array
+from mathcheck.judging.remarks import Gap, Note, NoteKind
+from mathcheck.properties.inputs.arguments import HELD
 from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.inputs.forms import HELD
 from mathcheck.properties.inputs.layouts import layout_of
-from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.laws.failure import Failure
 from mathcheck.properties.laws.law import BadLaw, Broken, Law
-from mathcheck.properties.laws.universal import gradient_matches_reference, has_right_shape, runs
-from mathcheck.properties.precision import Array
+from mathcheck.properties.laws.universal import has_right_shape, runs
 
 _SEARCH = 8000
 """The budget for each unit of effort: a few seconds. Only large fixed sizes use it up."""
-
-_SOME = 0.3
-"""Below this effort, a search is brief. It keeps enough budget for the long probes."""
-
-_WORTH_SAYING = 0.0005
-"""A smaller share would be printed as 0.0%."""
 
 
 @isolated()
@@ -44,11 +39,11 @@ def reach_verdict(target: Target, settings: Settings) -> Verdict:
     try:
         kernel = bind(target)
     except Refused as error:
-        reason = f"{target.dtype} ({error})"
-        return Verdict(target.name, target.op.name, target.dtype, unchecked=(reason,))
-    work = _SEARCH * max(settings.effort, _SOME)
+        gap = Gap(f"{target.dtype} ({error})")
+        return Verdict(target.name, target.op.name, target.dtype, gaps=(gap,))
+    work = _SEARCH * max(settings.effort, BRIEF_BELOW)
     budget = Budget(work, kernel.compiles, meter=lambda: kernel.framework.overhead)
-    search = Search(kernel, _laws(kernel, settings), budget, is_brief=settings.effort < _SOME)
+    search = Search(kernel, _laws(kernel, settings), budget, is_brief=settings.effort < BRIEF_BELOW)
     with _judging(kernel), closing(plan.cases(search, settings)) as cases:
         search.run(cases)
         search.run(plan.whole_examples(search))
@@ -146,8 +141,8 @@ def _verdict(search: Search, failures: Sequence[Failure], settings: Settings) ->
         kernel.framework.name,
         kernel.axis,
         tuple(with_reproducer(each, target, settings, kernel.framework.name) for each in failures),
-        tuple(_note(law, failure) for law, failure in search.notes.items()),
-        (*kernel.unchecked, *kernel.framework.unchecked, *_left_out(search)),
+        tuple(_note(law.note, each) for law, each in search.notes.items() if law.note),
+        gaps_of(search),
         {law.name: law.group for law in held},
         tuple(law.name for law in search.laws if failures and law in search.broken),
         tuple(tally.samples),
@@ -170,7 +165,7 @@ def _cases(kernel: BoundKernel, arrays: Input) -> Iterator[Case]:
     """The arrays in each form that their shapes fit."""
     args, cotangents, parameters = arrays
     for form in kernel.forms:
-        case = Recipe(form, form.usual, source="given").build()
+        case = Recipe(form, form.space.usual, source="given").build()
         names = [each.name for each in case.form.arguments if not each.is_held]
         if len(args) not in (0, len(names)) or len(cotangents) not in (0, len(case.form.outputs)):
             continue
@@ -190,42 +185,13 @@ def _cases(kernel: BoundKernel, arrays: Input) -> Iterator[Case]:
             yield case
 
 
-def _note(law: Law, failure: Failure) -> str:
+def _note(kind: NoteKind, failure: Failure) -> Note:
     miss, x = failure.miss, failure.case.wide[0]
-    if miss is None or law.note != "tail":
-        return f"{law.note}: {failure.detail}"
+    if miss is None or kind != "tail":
+        return Note(kind, failure.detail)
     is_elementwise = len(miss.index) == x.ndim and all(map(operator.lt, miss.index, x.shape))
     where = f" at {failure.case.first} = {x[miss.index]:.4g}" if is_elementwise else ""
-    return (
-        f"{law.note}: loses relative accuracy; the {miss.of}{where} is "
-        f"{miss.got:.6g}, not {miss.expected:.6g}"
+    return Note(
+        kind,
+        f"loses relative accuracy; the {miss.of}{where} is {miss.got:.6g}, not {miss.expected:.6g}",
     )
-
-
-def _left_out(search: Search) -> Iterator[str]:
-    kernel, target, tally = search.kernel, search.kernel.target, search.tally
-    if target.limits != Limits():
-        yield f"anything outside {target.limits!r}"
-    if refused := search.refused_layouts:
-        yield f"{', '.join(refused)} input ({next(iter(refused.values()))})"
-    for law in (law for law in target.laws if law not in search.applied):
-        yield f"your law {law.name}, which applied to no input"
-    if kernel.differentiates and gradient_matches_reference not in search.applied:
-        yield "gradients (the definition has none on any input that was tried)"
-    if blank := [
-        of for of, is_sharp in tally.gradients.items() if not is_sharp and of not in tally.accuracy
-    ]:
-        yield f"the {listed(blank)}, which never rose above its tolerance"
-    if search.is_cut_short:
-        yield "some kinds of input, since each costs so much; more effort tries more"
-    spared = [law for law in search.laws if law.every > 1 and law not in search.applied]
-    if search.is_brief and spared:
-        yield f"the laws that cost extra calls, which need an effort of {_SOME} or more"
-    if tally.blank:
-        yield f"{counted(tally.blank, 'more input')}, whose result is empty or under its tolerance"
-    if (share := tally.undefined / max(tally.turns, 1)) >= _WORTH_SAYING:
-        yield (
-            f"{share:.1%} of the results, where the definition overflows, is undefined, raises or "
-            "has too many ties"
-        )
-    yield from target.op.oracle.caveats

@@ -11,12 +11,12 @@ import numpy as np
 from mathcheck.errors import CannotCheck, unknown
 from mathcheck.frameworks.base import Framework, NoBackward
 from mathcheck.frameworks.triton.detection import reaches_triton
+from mathcheck.judging.precision import Array
 from mathcheck.properties import trees
-from mathcheck.properties.precision import Array
 
 _ADAPTERS = {
     "numpy": ("base", "Framework"),
-    "torch": ("torch", "Torch"),
+    "torch": ("torch.adapter", "Torch"),
     "jax": ("jax", "Jax"),
     "triton": ("triton.adapter", "Interpreted"),
 }

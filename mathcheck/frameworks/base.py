@@ -3,18 +3,19 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mathcheck.errors import CannotCheck
 from mathcheck.frameworks.noise import Noise, Width
-from mathcheck.frameworks.numpy_tracing import TracedArray
+from mathcheck.frameworks.numpy_tracing import FollowedArray, TracedArray
+from mathcheck.judging.precision import Array, Precision, is_real
+from mathcheck.judging.remarks import Gap
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.forms import Form
 from mathcheck.properties.inputs.layouts import LAYOUTS
 from mathcheck.properties.laws.law import Law
-from mathcheck.properties.precision import Array, Precision, is_real
 
 Function = Callable[..., Any]
 
@@ -26,8 +27,19 @@ class NoBackward(Exception):
     """The framework cannot differentiate this function."""
 
 
+class Held(NamedTuple):
+    """An array that a module holds."""
+
+    values: Array
+    is_parameter: bool
+    requires_grad: bool
+
+
 class Prepared:
     """A callable, ready for one dtype, and the arrays that it holds if it is a module."""
+
+    is_module = False
+    """If so, it holds its weights itself. A function may find them anywhere."""
 
     def __init__(self, fn: Function) -> None:
         self.fn = fn
@@ -37,14 +49,17 @@ class Prepared:
         """Of everything in it that may hold an array."""
         return set()
 
-    def held(self) -> dict[str, tuple[Array, bool]]:
-        """Its real arrays by name, and whether each is trained."""
+    def held(self) -> dict[str, Held]:
+        """Its real arrays by name."""
         return {}
 
     def holding(
-        self, given: Arrays, working: Precision | None = None
+        self, given: Arrays, working: Precision | None = None, afresh: bool = False
     ) -> AbstractContextManager[object]:
-        """For one call, it holds the `given` arrays. With `working` it starts afresh, in that."""
+        """For one call, it holds the `given` arrays, and its others in `working`.
+
+        `afresh` forgets what earlier calls have cached.
+        """
         return nullcontext()
 
 
@@ -55,7 +70,7 @@ class Tracing:
     working: Precision
     stored: Precision
     """The dtype under test."""
-    plumbing: Collection[str]
+    dtypes_to_upcast: Collection[str]
     """The dtypes to which a cast is undone."""
     noise: Noise | None
     narrow: Collection[str]
@@ -99,7 +114,7 @@ class Framework:
         return {}
 
     @property
-    def unchecked(self) -> list[str]:
+    def gaps(self) -> list[Gap]:
         """What its calls could not show."""
         return []
 
@@ -146,10 +161,11 @@ class Framework:
         args: Arrays,
         wrt: Sequence[str],
         cotangents: Sequence[Any],
+        written: Collection[str] = (),
     ) -> tuple[Arrays, Arrays]:
         """The results of `fn(args)` in training mode, and the gradients for `wrt`.
 
-        With no cotangents, there is no backward pass.
+        With no cotangents, there is no backward pass. It may write to the arguments in `written`.
         """
         raise NoBackward("give one as `grad`")
 
@@ -181,11 +197,19 @@ class Framework:
         for name, array in traced.items():
             vars(array).update(
                 noise=how.noise,
-                plumbing=how.plumbing,
+                dtypes_to_upcast=how.dtypes_to_upcast,
                 working=how.working.dtype,
                 width=how.width(name),
             )
         return nullcontext(traced)
+
+    def following_coarse_steps(
+        self, arrays: Arrays
+    ) -> AbstractContextManager[tuple[Arrays, Callable[[Any], bool]]]:
+        """Yields the arrays on which to run a definition in their own dtypes, and a way to ask
+        whether a matrix product or a step in half precision has fed a result."""
+        followed = {name: values.view(FollowedArray) for name, values in arrays.items()}
+        return nullcontext((followed, FollowedArray.is_coarse))
 
     def was_traced(self, result: Any) -> bool:
         return isinstance(result, TracedArray)

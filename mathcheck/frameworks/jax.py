@@ -1,7 +1,7 @@
 """The adapter for JAX: plain, `jit` and `custom_vjp` functions."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -10,8 +10,8 @@ import numpy as np
 
 from mathcheck.errors import CannotCheck
 from mathcheck.frameworks.base import Arrays, Framework, Function, NoBackward
+from mathcheck.judging.precision import Array
 from mathcheck.properties.inputs.forms import Form
-from mathcheck.properties.precision import Array
 
 
 class Jax(Framework):
@@ -46,6 +46,7 @@ class Jax(Framework):
         args: Arrays,
         wrt: Sequence[str],
         cotangents: Sequence[Any],
+        written: Collection[str] = (),
     ) -> tuple[Arrays, Arrays]:
         names: list[str] = []
 
@@ -63,7 +64,8 @@ class Jax(Framework):
             results = dict(zip(names, values, strict=True))
             if not cotangents:
                 return results, {}
-            (gradients,) = pullback(list(map(cotangent_for, cotangents, values)))
+            unused = map(jax.numpy.zeros_like, values[len(cotangents) :])  # For its state.
+            (gradients,) = pullback(list(map(cotangent_for, [*cotangents, *unused], values)))
             return results, {name: gradients[name] for name in wrt}
         except Exception as error:
             if _has_no_rule(error):

@@ -9,15 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from mathcheck.cost import Meter
 from mathcheck.frameworks import operations
-from mathcheck.properties.precision import FLOAT64, Array
+from mathcheck.judging import masks
+from mathcheck.judging.precision import FLOAT64, Array
 
 _DRAWS = 131_071
 """Errors are cut from one table of random numbers. Its length is prime, so no rows line up."""
 
-_LINEAR, _MASKED = 0.1, 1e9
-"""Up to this error, exp is a straight line. Past this size, and past any product so far, its
-argument is a mask."""
+_LINEAR = 0.1
+"""Up to this error, exp is a straight line."""
 
 _PEAKS = 8
 """About how much larger the product of two arrays' peaks is than that of their typical values."""
@@ -37,14 +38,9 @@ class Width(IntEnum):
 
 
 @dataclass
-class Trace:
+class Trace(Meter):
     """What a run showed about the definition."""
 
-    operations: int = 0
-    elements: int = 0
-    multiplications: int = 0
-    """In matrix products."""
-    largest: int = 0
     terms: int = 1
     """The longest sum."""
     rounds: bool = False
@@ -63,14 +59,6 @@ class Trace:
     """Whether it calls an operation whose steps are not known."""
     casts: bool = False
     constants: set[float] = field(default_factory=set)
-
-    def made(self, elements: int) -> None:
-        self.elements, self.largest = self.elements + elements, max(self.largest, elements)
-
-    @property
-    def work(self) -> float:
-        """In the units of a budget, each about 0.25 ms. The rates were measured on PyTorch."""
-        return 1 + self.operations / 8 + self.elements / 30_000 + self.multiplications / 4e6
 
 
 @dataclass
@@ -128,6 +116,16 @@ class Noise:
         trace.constants.update(each for each in constants if type(each) in (int, float))
         return name not in operations.EXACT and name not in operations.JUMPING
 
+    def width_of(self, name: str, operands: Width) -> Width:
+        """That of a step. Where a product's operands may be narrow, so may all that follows, up to
+        the next step with a wide operand."""
+        is_narrowed = name in operations.PRODUCTS and self.narrows_products
+        return min(operands, Width.NARROW) if is_narrowed else operands
+
+    @property
+    def narrows_products(self) -> bool:
+        return self.operands >= self.delta > self.fine
+
     def on_operands(self, name: str, terms: int) -> float:
         """The relative error to put on the operands of a sum, so that cancelling does not hide
         it."""
@@ -165,8 +163,8 @@ class Noise:
         may_be_steep = name in operations.STEEP and operands and not trace.jumps
         if may_be_steep and not delta * _peak(operands[0]) <= _LINEAR:
             # The error of a large exponent or angle is no longer small in the result.
-            size = np.abs(operands[0])
-            masked = max(_MASKED, _PEAKS**2 * max(self._products.values(), default=0))
+            size = np.abs(operands[0])  # Past a mask's, and any product's so far, it is a mask.
+            masked = max(-masks.CERTAIN, _PEAKS**2 * max(self._products.values(), default=0))
             trace.jumps = bool(delta * np.max(size, where=size < masked, initial=0) > _LINEAR)
         overflowed = np.isinf(values)
         result = values if values.flags.c_contiguous else values.copy()

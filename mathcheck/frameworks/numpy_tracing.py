@@ -1,21 +1,21 @@
 """Traces a NumPy definition, through an array that sees each operation on it."""
 
-from collections.abc import Callable, Collection
-from typing import Any
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, Self
 
 import numpy as np
 
 from mathcheck.frameworks import operations
 from mathcheck.frameworks.noise import Noise, Width
+from mathcheck.judging.precision import is_real
 from mathcheck.properties import trees
-from mathcheck.properties.precision import is_real
 
 
 class TracedArray(np.ndarray[Any, Any]):
-    """Its arithmetic goes through `noise`, and its casts to the dtypes in `plumbing` are undone."""
+    """Its arithmetic goes through `noise`, and its casts to `dtypes_to_upcast` are undone."""
 
     noise: Noise | None = None
-    plumbing: Collection[str] = ()
+    dtypes_to_upcast: Collection[str] = ()
     working: Any = np.float64
     width = Width.FREE
 
@@ -56,7 +56,7 @@ class TracedArray(np.ndarray[Any, Any]):
         return np.argsort(self, *args, **keywords)
 
     def _undone(self, dtype: Any) -> Any:
-        if dtype is None or np.dtype(dtype).name not in self.plumbing:
+        if dtype is None or np.dtype(dtype).name not in self.dtypes_to_upcast:
             return dtype
         if self.noise:
             self.noise.trace.casts |= np.dtype(dtype) != self.working
@@ -77,6 +77,7 @@ class TracedArray(np.ndarray[Any, Any]):
         if "dtype" in keywords:
             keywords["dtype"] = self._undone(keywords["dtype"])
         if self.noise:
+            width = self.noise.width_of(name, width)
             result = _disturbed(self.noise, name, function, args, keywords, width is Width.NARROW)
             self.noise.trace.made(getattr(result, "size", 0))
         else:
@@ -85,7 +86,7 @@ class TracedArray(np.ndarray[Any, Any]):
         def traced(path: str, values: Any) -> Any:
             if not isinstance(values, np.ndarray | np.floating):
                 return values
-            array = np.asarray(values).view(TracedArray)
+            array = np.asarray(values).view(type(self))
             vars(array).update(vars(self), width=width)
             return array
 
@@ -93,6 +94,43 @@ class TracedArray(np.ndarray[Any, Any]):
             written[0].width = width
             return written[0]  # `x += y` must leave x the same object.
         return trees.mapped(traced, result)
+
+
+class FollowedArray(TracedArray):
+    """It is `NARROW` once a matrix product, or a step in half precision, has fed it."""
+
+    @staticmethod
+    def is_coarse(result: Any) -> bool:
+        """A number, or anything else that cannot be followed, may be."""
+        return not isinstance(result, FollowedArray) or result.width is Width.NARROW
+
+    def __setitem__(self, index: Any, values: Any) -> None:
+        super().__setitem__(index, values)
+        self._fed("copy", [values])
+
+    def astype(self, dtype: Any, *args: Any, **keywords: Any) -> Any:
+        return super().astype(dtype, *args, **keywords)._fed("copy", [self], is_new=True)
+
+    def dot(self, *args: Any, **keywords: Any) -> Any:
+        return np.dot(self, *args, **keywords)
+
+    def _apply(self, name: str, function: Callable[..., Any], args: Any, keywords: Any) -> Any:
+        result, operands = super()._apply(name, function, args, keywords), trees.leaves(args)
+        for each in trees.leaves(args[0] if name == "copyto" else result).values():
+            if isinstance(each, FollowedArray):
+                each._fed(name, operands.values())
+        return result
+
+    def _fed(self, name: str, operands: Iterable[Any], is_new: bool = False) -> Self:
+        arrays = [each for each in operands if isinstance(each, np.ndarray)]
+        is_fed = any(getattr(each, "width", None) is Width.NARROW for each in arrays)
+        if is_fed or operations.is_coarse(name, [x.dtype.name for x in arrays], self.dtype.name):
+            self.width = Width.NARROW
+            if not is_new and isinstance(
+                self.base, FollowedArray
+            ):  # It was written through a view.
+                self.base._fed(name, [self])
+        return self
 
 
 def _disturbed(

@@ -1,10 +1,13 @@
 """What kind each of NumPy's and PyTorch's operations is. Any other may round, sum and jump."""
 
 import math
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
+
+from mathcheck.judging.precision import DTYPES
 
 
 def _names(text: str) -> frozenset[str]:
@@ -79,6 +82,31 @@ CANCELLED_WHEN_WIDE: dict[str, Callable[[Any], Any]] = {
     "mish": np.abs,
 }
 """The same for PyTorch's documented log(1 + eˣ) and eˣ − 1, which kernels compute in float32."""
+
+
+SHAPED_LIKE = _names("""
+    empty_like full_like new_empty new_full new_ones new_zeros ones_like zeros_like
+""")
+"""They read none of their operand's values."""
+
+ADDED_PRODUCTS = _names("addbmm addmm addmv baddbmm")
+"""They add a product to their first operand."""
+
+_PRODUCTS_INSIDE = re.compile(
+    "mm$|matmul|conv|attention|^(tri|bi|mkldnn_)?linear|rnn|lstm|gru|cdist|euclidean"
+)
+"""Among the names of the other operations, which differ by device."""
+
+
+def is_coarse(name: str, operands: Collection[str], result: str) -> bool:
+    """Whether a kernel may do this step in half precision, given the dtypes that the definition has
+    for it: it is a matrix product, or the definition rounds it to half precision itself."""
+    if name in PRODUCTS or _PRODUCTS_INSIDE.search(name):
+        return True
+    if result not in ("float16", "bfloat16") or name in SHAPED_LIKE:
+        return False
+    is_cast = any(each != result and each in DTYPES for each in operands)
+    return is_cast or name not in EXACT | RANKING
 
 
 def plain_name(name: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mathcheck.properties.precision import DTYPES, Precision
+from mathcheck.judging.precision import DTYPES, Precision
 
 from .errors import LessonError, require_between
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mathcheck import reference
-from mathcheck.properties.claims import Claim, close
-from mathcheck.properties.precision import Array
+from mathcheck.judging.claims import Claim, close
+from mathcheck.judging.precision import Array
 
 Gradient = Callable[[Array, Array], Array]
 

@@ -62,7 +62,14 @@ def replay_module(module: Any, definition: Any, saved: Mapping[str, Any]) -> Rep
 
     dtype = saved["autocast"]
     with isolated(), torch.autocast(Network(module).device.type, dtype) if dtype else nullcontext():
-        lockstep = Lockstep(module, definition, saved["calls"], saved["gradients"], _silently)
+        lockstep = Lockstep(
+            module,
+            definition,
+            saved["calls"],
+            saved["gradients"],
+            _silently,
+            saved.get("is_whole", False),
+        )
         report = _answered(reach_verdict(lockstep, saves=False))
     if not report.ok:
         raise AssertionError(str(report))
@@ -93,8 +100,11 @@ def verdict_on(
     if not isinstance(kwargs, Mapping | None):
         raise CannotCheck(f"kwargs must be a dict, not a {type(kwargs).__name__}.")
     from mathcheck.models.lockstep import Lockstep
+    from mathcheck.models.refusals import require_separate_models
     from mathcheck.models.verdict import reach_verdict
 
+    if definition is not None:
+        require_separate_models(model, definition)
     calls = [(tuple(args), dict(kwargs or {}))]
     lockstep = Lockstep(model, definition, (calls, calls), bool(gradients), progress)
     return reach_verdict(lockstep, origin, folder)

@@ -8,7 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch.overrides import TorchFunctionMode
 
-from mathcheck.models.tensors import MASKED, Tensor, is_real
+from mathcheck.judging import masks
+from mathcheck.models.tensors import Tensor, is_real
 
 _NEAR_TIE = 8
 """In eps of a row's largest score. One rounding of a logit of 8 moves its probability by 4."""
@@ -52,10 +53,12 @@ class Choices(TorchFunctionMode):  # type: ignore[misc]
             return result
         if func in SOFTMAXES and args and result.numel():
             dim = argument(args, kwargs, 1, "dim", None)
-            return self._attended(result, args[0].amax(-1 if dim is None else dim, True) < MASKED)
+            return self._attended(
+                result, args[0].amax(-1 if dim is None else dim, True) < masks.MILDEST
+            )
         if func is F.scaled_dot_product_attention:
             if (mask := argument(args, kwargs, 3, "attn_mask", None)) is not None:
-                visible = mask >= MASKED if is_real(mask) else mask
+                visible = mask >= masks.MILDEST if is_real(mask) else mask
                 return self._attended(result, ~visible.any(-1, keepdim=True))
         elif func in _RANKINGS and args and is_real(args[0]) and args[0].ndim:
             return self._ranked(_RANKINGS[func], result, args, kwargs)
@@ -92,7 +95,11 @@ class Choices(TorchFunctionMode):  # type: ignore[misc]
         self.made[key] = own
         if self._eps is None:
             return own
-        near = _NEAR_TIE * self._eps * scores.where(scores > MASKED, 0).abs().amax(-1, keepdim=True)
+        near = (
+            _NEAR_TIE
+            * self._eps
+            * scores.where(scores > masks.MILDEST, 0).abs().amax(-1, keepdim=True)
+        )
         ours = scores.gather(-1, own)
         if key in self._recorded:
             recorded = self._recorded[key].reshape(own.shape)

@@ -6,20 +6,14 @@ from typing import Any
 
 import torch
 
-from mathcheck.errors import CannotCheck, describe
+from mathcheck.errors import CannotCheck, describe, is_out_of_memory
 from mathcheck.frameworks.state import seeded
+from mathcheck.frameworks.torch.private import unobserved
+from mathcheck.models.foreign import ForeignKernel
 from mathcheck.models.network import Network
 from mathcheck.models.runs import Key, Run
-from mathcheck.models.tensors import (
-    Tensor,
-    compact,
-    duplicate,
-    is_inexact,
-    is_real,
-    tensors_in,
-    unobserved,
-)
-from mathcheck.models.weights import Tensors
+from mathcheck.models.tensors import Tensor, compact, duplicate, is_inexact, is_real, tensors_in
+from mathcheck.models.weights import Tensors, Weights
 from mathcheck.models.wide import Wide
 
 Inputs = Sequence[tuple[Sequence[Any], Mapping[str, Any]]]
@@ -29,11 +23,20 @@ Progress = Callable[[str, float], None]
 """It is told the stage, and the share of that stage that is done."""
 
 
+class DidNotRun(CannotCheck):
+    """A model raised."""
+
+
 class Driver:
     def __init__(
-        self, model: Network, inputs: tuple[Inputs, Inputs], gradients: bool, progress: Progress
+        self,
+        model: Network,
+        weights: Weights,
+        inputs: tuple[Inputs, Inputs],
+        gradients: bool,
+        progress: Progress,
     ) -> None:
-        self._model, self._inputs = model, inputs
+        self._model, self._weights, self._inputs = model, weights, inputs
         self._gradients, self._progress = gradients, progress
         self.cotangents: dict[Key, Tensor] = {}
 
@@ -41,9 +44,17 @@ class Driver:
         self, stage: str, run: Run, tensors: Tensors, wide: Wide | None = None, seed: int = 0
     ) -> None:
         network, role = run.network, "model" if run.network is self._model else "definition"
-        run.on_call = lambda done: self._progress(f"Running {stage}", done)
+
+        def on_call(done: float) -> None:
+            self._progress(f"Running {stage}", done)
+            if wide:
+                wide.drop_weights()
+
+        run.on_call = on_call
+        # A census of the definition as it is must see which of its tensors require grad.
+        needs_graph = run.is_differentiated or not wide
         with unobserved():
-            own = self._own(network, tensors, wide)
+            own = self._own(network, tensors, wide, needs_graph)
         try:
             calls = duplicate(self._inputs[role == "definition"])
         except Exception as error:
@@ -53,34 +64,40 @@ class Driver:
         with ExitStack() as stack:
             stack.callback(torch.clear_autocast_cache)
             stack.enter_context(torch.inference_mode(False))
-            stack.enter_context(torch.set_grad_enabled(self._gradients))
+            stack.enter_context(torch.set_grad_enabled(self._gradients and needs_graph))
             stack.enter_context(seeded(seed))
             stack.enter_context(network.running(own, run.call))
             before = _random_state(self._model.device)
-            stack.enter_context(wide.everywhere() if wide else nullcontext())
+            stack.enter_context(wide.everywhere(run.current_module) if wide else nullcontext())
             try:
                 results = [network.root(*args, **kwargs) for args, kwargs in calls]
             except Exception as error:
-                raise CannotCheck(
+                _stop_if_out_of_memory(error, stage)
+                raise DidNotRun(
                     f"The {role} raised {describe(error)}. It must run as {role}(*args, **kwargs)."
                 ) from error
             run.drew_random_numbers = before != _random_state(self._model.device)
             if self._gradients and run.is_differentiated:
-                self._differentiate(run, results)
+                self._differentiate(stage, run, results)
         for name, weight in network.weights.items():
-            key = Key("", 0, "weight", name)
+            key = Key("", 0, "weight", self._name_in_model(network, name))
             if not isinstance(weight, torch.nn.Parameter):
                 run.values[key] = own[name]
             elif self._gradients and own[name].requires_grad and not run.backward_error:
-                run.gradients[key] = _gradient(own[name], self._model.weights.get(name, weight))
+                run.gradients[key] = _gradient(own[name], self._model.weights.get(key.path, weight))
 
-    def _own(self, network: Network, tensors: Tensors, wide: Wide | None) -> Tensors:
+    def _name_in_model(self, network: Network, name: str) -> str:
+        return name if network is self._model else self._weights.twins.get(name, name)
+
+    def _own(
+        self, network: Network, tensors: Tensors, wide: Wide | None, needs_graph: bool
+    ) -> Tensors:
         """The run's own tensors. Only weight matrices share their memory with the user's."""
         held = network.weights | network.tables
 
         def own(name: str) -> Tensor:
             tensor: Tensor = tensors[name]
-            ours: Tensor = self._model.weights.get(name, held[name])
+            ours: Tensor = self._model.weights.get(self._name_in_model(network, name), held[name])
             device = (
                 self._model.device
                 if ours is held[name] and network is not self._model
@@ -88,7 +105,9 @@ class Driver:
             )
             is_parameter = isinstance(held[name], torch.nn.Parameter)
             is_shared = _is_shared(network, name)
-            is_widened = wide and is_real(tensor) and (self._gradients or not is_shared)
+            is_widened = (
+                wide and is_real(tensor) and ((self._gradients and needs_graph) or not is_shared)
+            )
             dtype = wide.working if wide and is_widened else tensor.dtype
             made = tensor.detach().to(device, dtype, copy=not is_shared)
             if is_parameter:
@@ -98,14 +117,14 @@ class Driver:
 
         # Each holder of a tied matrix gets a gradient of its own, so that the right one is blamed.
         identities = {
-            name: network.slots[name] if _is_shared(network, name) else id(tensor)
+            name: network.holder(name) if _is_shared(network, name) else id(tensor)
             for name, tensor in held.items()
         }
         first_names = {identities[name]: name for name in reversed(held)}
         made = {identity: own(name) for identity, name in first_names.items()}
         return {name: made[identities[name]] for name in held}
 
-    def _differentiate(self, run: Run, results: Sequence[Any]) -> None:
+    def _differentiate(self, stage: str, run: Run, results: Sequence[Any]) -> None:
         edges, cotangents = [], []
         with unobserved():
             for turn, result in enumerate(results):
@@ -122,9 +141,20 @@ class Driver:
             # Given edges in place of tensors, it leaves the modes on for the backward pass.
             with torch.autocast(self._model.device.type, enabled=False):
                 torch.autograd.backward(edges, cotangents)
+        except ForeignKernel:
+            run.gradients.clear()
+            run.backward_error = "the backward pass calls a kernel outside PyTorch"
         except Exception as error:
+            _stop_if_out_of_memory(error, stage)
             run.gradients.clear()
             run.backward_error = f"the backward pass raised {describe(error)}"
+
+
+def _stop_if_out_of_memory(error: Exception, stage: str) -> None:
+    if is_out_of_memory(error):
+        raise CannotCheck(
+            f"Memory ran out while running {stage} ({describe(error)}). Pass a shorter input."
+        ) from error
 
 
 def _gradient(leaf: Tensor, like: Tensor) -> Tensor:

@@ -1,17 +1,19 @@
 """Puts a finding into words."""
 
+import math
 from collections.abc import Mapping, Sequence
 
-from mathcheck.errors import listed
+from mathcheck.errors import listed, percent
 from mathcheck.frameworks import as_numpy
+from mathcheck.judging.precision import Precision
 from mathcheck.models.findings import Finding, Kind
 from mathcheck.models.lockstep import Lockstep, Replays
 from mathcheck.models.network import described, enclosing, is_inside
 from mathcheck.models.tensors import dtype_name
+from mathcheck.properties.inputs.arguments import Argument, Domain
 from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.inputs.forms import Argument, Domain, Form
+from mathcheck.properties.inputs.forms import Form
 from mathcheck.properties.laws.failure import Failure
-from mathcheck.properties.precision import Precision
 
 LAWS: Mapping[Kind, tuple[str, str]] = {
     "overflow": ("is_finite", "{} is finite wherever the true one is."),
@@ -27,6 +29,14 @@ LAWS: Mapping[Kind, tuple[str, str]] = {
     "write": (
         "keeps_its_arguments",
         "A module overwrites no argument that its caller still needs.",
+    ),
+    "result": (
+        "returns_what_the_definition_does",
+        "The model returns each result of the definition, in its shape.",
+    ),
+    "drift": (
+        "is_accurate_in_the_end",
+        "From start to end, the model's error stays near that of plain code in the dtype.",
     ),
 }
 
@@ -46,16 +56,14 @@ def failure_of(
     )
     calls = lockstep.recording.counts[name]
     turn = f"in call {finding.turn + 1} of {calls}, " * (calls > 1)
-    size = f"; its RMS error is {float(f'{100 * measure.rms:.2g}'):g}%" * (
-        0 < measure.rms < float("inf")
-    )
+    size = f"; its RMS error is {percent(measure.rms)}" if 0 < measure.rms < math.inf else ""
     cause, fix = _cause(finding, lockstep, replays, differing)
     return Failure(
         law_name(measure.kind, finding.is_gradient),
         statement[0].upper() + statement[1:],
         "gradients" if finding.is_gradient else "values",
         _case(finding, lockstep),
-        f"{turn}{_subject(finding)} {measure.words}{size}",
+        f"{turn}{_subject(finding, lockstep)} {measure.words}{size}",
         share=measure.share,
         cause=cause,
         fix=fix,
@@ -64,12 +72,14 @@ def failure_of(
     )
 
 
-def _subject(finding: Finding) -> str:
+def _subject(finding: Finding, lockstep: Lockstep) -> str:
     key = finding.key
     path = "" if key.path == "[0]" else key.path
     other = _relative(key.module, finding.module)
     if key.role == "weight":
         what = _relative(key.path, finding.module)
+    elif key in lockstep.recording.writers and finding.module:
+        what = f"what it writes to the model's result{path}"
     elif key.module == finding.module:
         what = f"the result{path}" if key.role == "result" else f"the argument {path}"
     elif key.role == "argument":
@@ -87,6 +97,13 @@ def _cause(
     rounded = [each for each in lockstep.weights.rounded_tables if next(enclosing(each)) == name]
     if kind == "write":
         return "formula: it works in place, and its definition does not", "Write to a new tensor."
+    if kind == "result":
+        return "formula: it returns something else", "Return what the definition does."
+    if kind == "drift":
+        return (
+            "formula or precision: no one module is past its limits",
+            "Look at what was not checked, and at the modules that are nearest to their limits.",
+        )
     if kind == "overflow":
         return (
             "precision: a step overflows, or is undefined, in the dtype",

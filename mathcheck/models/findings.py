@@ -5,7 +5,7 @@ from typing import Literal
 
 from mathcheck.models.runs import Key
 
-Kind = Literal["overflow", "formula", "precision", "choice", "write"]
+Kind = Literal["overflow", "formula", "precision", "choice", "write", "result", "drift"]
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,13 @@ from typing import Any
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
-from mathcheck.errors import describe
+from mathcheck.errors import describe, is_out_of_memory
+from mathcheck.frameworks.torch.coarse_steps import CoarseSteps
+from mathcheck.frameworks.torch.private import unobserved, version
+from mathcheck.models.foreign import ForeignKernel, resume_stopping
 from mathcheck.models.network import Network
 from mathcheck.models.recording import Recording
-from mathcheck.models.runs import Arguments, Call, Key, Run, version
+from mathcheck.models.runs import Arguments, Key, ModuleCall, Run
 from mathcheck.models.tensors import (
     Tensor,
     compact,
@@ -19,16 +22,20 @@ from mathcheck.models.tensors import (
     is_real,
     is_same,
     replaced,
-    unobserved,
 )
-from mathcheck.models.wide import Opaque, Wide
+from mathcheck.models.wide import Wide
+
+DEFINITION_IS_FOREIGN = (
+    "the definition calls a kernel outside PyTorch (patching a class changes both models)"
+)
 
 
 class Following(Run):
     """At each boundary of a paired module it notes its own tensor, and goes on with the recorded.
 
     `wide` is the mode that it runs in, if any. The modules in `skipped` are not run. If `writes` is
-    given, a caller sees no other write to an argument than those.
+    given, a caller sees no other write to an argument than those. With `steps`, it notes which
+    tensors each module keeps wide throughout.
     """
 
     is_differentiated = True
@@ -42,14 +49,21 @@ class Following(Run):
         wide: Wide | None = None,
         skipped: Collection[str] = (),
         writes: Collection[Key] | None = None,
+        steps: CoarseSteps | None = None,
     ) -> None:
         super().__init__(network, watched)
         self._recording, self._paired, self.wide = recording, paired, wide
         self.skipped, self._writes = skipped, writes
         self._handed = WeakIdKeyDictionary()
         """For each stand-in, the recorded tensor that it is a copy of, and its version then."""
+        self._noted = WeakIdKeyDictionary()
+        """The same for each of its own results. A hook may keep one, and return it later."""
+        self._steps = steps
+        self.wide_throughout: set[Key] = set()
 
-    def around(self, call: Call, module: Callable[[Arguments], Any], arguments: Arguments) -> Any:
+    def around(
+        self, call: ModuleCall, module: Callable[[Arguments], Any], arguments: Arguments
+    ) -> Any:
         recorded = self._recording.calls.get((call.module, call.turn))
         if call.module not in self._paired or not recorded or not self._fits(call, arguments):
             return module(arguments)
@@ -58,21 +72,19 @@ class Following(Run):
             try:
                 if call.module not in self.skipped:
                     return module(arguments)
-            except Exception as error:
-                if self.is_backward:  # A checkpoint ends its second run by raising.
+            except (Exception, ForeignKernel) as error:
+                # A checkpoint ends its second run by raising.
+                if self.is_backward or is_out_of_memory(error):
                     raise
-                reason = str(error) if isinstance(error, Opaque) else f"it raised {describe(error)}"
-                self.refused.setdefault(call.module, reason)
+                self.refused.setdefault(call.module, self._why_stopped(error))
+                if self.wide:
+                    resume_stopping()
                 self._catch_up(recorded)
             with unobserved():
                 fresh = partial(self._fresh, list(call.tensors(arguments).values()))
                 return replaced(self._recording.returned[recorded], fresh, in_place=False)
 
-        result = super().around(call, or_as_recorded, arguments)
-        if self.wide:
-            with unobserved():
-                self.wide.drop_weights()
-        return result
+        return super().around(call, or_as_recorded, arguments)
 
     def forward(self, key: Key, tensor: Tensor) -> Tensor:
         recorded = self._recording.values.get(key)
@@ -83,10 +95,24 @@ class Following(Run):
         if source is recorded and at_version == version(tensor) and not is_written:
             self.values[key] = recorded
             return tensor
-        self.values[key] = _kept(tensor, recorded)
-        if self.values[key] is recorded and not (self.wide and is_inexact(tensor)):
+        source, at_version = self._noted.get(tensor, (None, 0))
+        is_judged = (
+            source is not None and at_version == version(tensor) and is_same(source, recorded)
+        )
+        self.values[key] = recorded if is_judged else _kept(tensor, recorded)
+        if key.role == "result":
+            self._noted[tensor] = recorded, version(tensor)
+        if self._steps and not self._steps.have_fed(tensor):
+            self.wide_throughout.add(key)
+        is_as_recorded = self.values[key] is recorded and not (is_judged or self._steps)
+        if is_as_recorded and not (self.wide and is_inexact(tensor)):
             return tensor
         return self._stand_in(recorded, tensor)
+
+    def extra(self, key: Key, tensor: Tensor) -> None:
+        recorded = self._recording.values.get(key)
+        if recorded is not None and is_comparable(tensor, recorded):
+            self.values[key] = _kept(self.wide.copy_of(tensor) if self.wide else tensor, recorded)
 
     def after(self, key: Key, tensor: Tensor, is_touched: bool) -> bool:
         recorded = self._recording.values.get(key)
@@ -107,14 +133,20 @@ class Following(Run):
     def tapped(self) -> Collection[Key]:
         return self._recording.tapped()
 
-    def _fits(self, call: Call, arguments: Arguments) -> bool:
+    def _why_stopped(self, error: BaseException) -> str:
+        if not isinstance(error, ForeignKernel):
+            return f"it raised {describe(error)}"
+        is_definition = self.wide and self.wide.is_definition
+        return DEFINITION_IS_FOREIGN if is_definition else "it calls a kernel outside PyTorch"
+
+    def _fits(self, call: ModuleCall, arguments: Arguments) -> bool:
         """An expert gets other tokens than were recorded if the routing before it is wrong."""
         with unobserved():
             path, first = next(iter(call.tensors(arguments).items()), ("", None))
             recorded = self._recording.values.get(call.key("argument", path))
             return recorded is None or not call.caller or is_comparable(first, recorded)
 
-    def _catch_up(self, recorded: Call) -> None:
+    def _catch_up(self, recorded: ModuleCall) -> None:
         """Count the calls that a module would have made, had it not raised."""
         for call in self._recording.calls.values():
             outer = call.caller
@@ -135,6 +167,8 @@ class Following(Run):
             dtype = self.wide.working if is_real(recorded) else self.wide.working.to_complex()
         new = torch.empty_like(like, dtype=dtype).copy_(recorded.reshape(like.shape))
         self._handed[new] = recorded, version(new)
+        if self._steps:
+            self._steps.start_again_at(new)
         return new
 
 

@@ -6,12 +6,14 @@ from typing import Any
 
 import torch
 
+from mathcheck.judging import dtypes
+from mathcheck.judging.precision import Precision
 from mathcheck.models.findings import Finding
 from mathcheck.models.lockstep import Lockstep, Replays
-from mathcheck.models.measuring import Versions, measure
+from mathcheck.models.measuring import Terms, Versions, measure
 from mathcheck.models.network import enclosing
-from mathcheck.models.runs import Call, Key, Run
-from mathcheck.models.tensors import HALVES, Tensor, coarsest, is_same
+from mathcheck.models.runs import Key, ModuleCall, Run
+from mathcheck.models.tensors import HALVES, Tensor, coarsest, dtype_name, is_same
 
 _SPOILT = 0.02
 """The relative error from which an overwritten tensor is a likelier cause than rounding."""
@@ -21,6 +23,7 @@ class Judge:
     def __init__(self, lockstep: Lockstep, paired: Collection[str], replays: Replays) -> None:
         self._lockstep, self._paired, self._replays = lockstep, paired, replays
         self._recording = lockstep.recording
+        self._with_other_numbers = lockstep.weights.rounded_or_changed(paired)
 
     def findings(self) -> list[Finding]:
         """In the order of execution: the values, and then the gradients."""
@@ -49,16 +52,16 @@ class Judge:
         for key in truth.gradients | self._recording.gradients:
             if key.role != "weight":
                 yield from [key] * (key in truth.values)
-            elif key.path in self._lockstep.weights.shared and model.slots[key.path] not in seen:
-                seen.add(model.slots[key.path])
+            elif key.path in self._lockstep.weights.shared and model.holder(key.path) not in seen:
+                seen.add(model.holder(key.path))
                 yield key
 
-    def _maker(self, key: Key, is_gradient: bool) -> Call | None:
+    def _maker(self, key: Key, is_gradient: bool) -> ModuleCall | None:
         """A module makes its results and its arguments' gradients. Its caller makes the rest."""
         calls = self._recording.calls
         if key.role == "weight":
             return calls[next(each for each in enclosing(key.path) if each in self._paired), 0]
-        call: Call | None = calls[key.module, key.turn]
+        call = self._recording.writers.get(key) or calls.get((key.module, key.turn))
         if call and (key.role == "argument") != is_gradient:
             call = call.caller
         while call and call.module not in self._paired:
@@ -70,6 +73,8 @@ class Judge:
 
         def of(run: Run | None) -> Tensor | None:
             if not (run and maker) or maker.module in run.refused:
+                return None
+            if key in self._recording.writers and (maker.module, maker.turn) not in run.calls:
                 return None
             return (run.gradients if is_gradient else run.values).get(key)
 
@@ -94,11 +99,26 @@ class Judge:
             of(replays.tables),
             self._unknown(exact, of(replays.contrary), is_gradient),
         )
-        found = measure(versions, dtype, plain is None, is_gradient)
+        is_final = self._lockstep.is_whole and (key.module, key.role) == ("", "result")
+        is_wide = not is_gradient and self._is_wide_throughout(key, maker, plain)
+        working = Precision.of(dtype_name(dtype))
+        precision = dtypes.held_to(working, "float32", True) if is_wide else working
+        found = measure(versions, Terms(precision, plain is None, is_gradient, is_final))
         if not found:
             return None
         has_formula = is_known or wide is not None
         return Finding(maker.module, maker.turn, key, is_gradient, found, has_formula)
+
+    def _is_wide_throughout(self, key: Key, maker: ModuleCall, plain: Tensor | None) -> bool:
+        """Whether both models give it in float32, and the definition's own steps are all wide."""
+        baseline = self._replays.baseline
+        return bool(
+            baseline
+            and key in baseline.wide_throughout
+            and maker.module not in self._with_other_numbers
+            and plain is not None
+            and plain.dtype == self._recording.values[key].dtype == torch.float32
+        )
 
     def _unknown(self, exact: Tensor, contrary: Tensor | None, is_gradient: bool) -> Tensor | None:
         """The elements that have no right answer, if there are any."""
@@ -108,7 +128,7 @@ class Judge:
         # Where the definition clears the padding, later code may count on that.
         return (padding & (exact != 0)) | (contrary is not None and exact != contrary)
 
-    def _dtype(self, call: Call, got: Tensor, plain: Tensor | None) -> Any:
+    def _dtype(self, call: ModuleCall, got: Tensor, plain: Tensor | None) -> Any:
         """The coarsest one that the call is entitled to. Its own result cannot widen that."""
         values, lockstep = self._recording.values, self._lockstep
         dtypes = [values[key].dtype for key in call.keys if key.role == "argument"]

@@ -13,18 +13,20 @@ from typing import Any
 
 import torch
 
-from mathcheck.frameworks.torch import compiling_everything, eagerly
+from mathcheck.frameworks.torch.coarse_steps import CoarseSteps
+from mathcheck.frameworks.torch.private import compiling_everything, eagerly
 from mathcheck.models import pairing
 from mathcheck.models.choices import Choices, Made
-from mathcheck.models.driver import Driver, Inputs, Progress
+from mathcheck.models.driver import DidNotRun, Driver, Inputs, Progress
 from mathcheck.models.following import Following
+from mathcheck.models.foreign import ForeignKernel
 from mathcheck.models.network import Network
 from mathcheck.models.padding import Padding
 from mathcheck.models.plain import step_by_step
 from mathcheck.models.recording import Capture, Census, Recording
-from mathcheck.models.refusals import refuse_randomness, refuse_strangers
+from mathcheck.models.refusals import refuse_randomness, require_shared_weights
 from mathcheck.models.runs import Key, Run
-from mathcheck.models.tensors import Tensor, coarsest, tensors_in
+from mathcheck.models.tensors import HALVES, Tensor, coarsest, tensors_in
 from mathcheck.models.weights import Tensors, Weights
 from mathcheck.models.wide import Wide
 
@@ -55,8 +57,13 @@ class Lockstep:
         inputs: tuple[Inputs, Inputs],
         gradients: bool,
         progress: Progress,
+        is_whole: bool = True,
     ) -> None:
-        """`inputs` has the model's calls, and the definition's."""
+        """`inputs` has the model's calls, and the definition's.
+
+        If it is not whole, it is one module of a model, whose caller may not need all its results.
+        """
+        self.is_whole = is_whole
         self.model, self.is_alone = Network(model), definition is None
         self.definition = self.model if self.is_alone else Network(definition)
         self.weights = Weights(self.model, self.definition)
@@ -69,11 +76,16 @@ class Lockstep:
             for name, parameters in self.definition.signatures.items()
             if name in self.model.modules
         }
-        self._driver = Driver(self.model, inputs, gradients, progress)
+        self._driver = Driver(self.model, self.weights, inputs, gradients, progress)
         self._choices: Made = {}
         self.census, self.recording = self._record()
-        refuse_strangers(self.weights, self.recording, self.census)
+        require_shared_weights(self.weights, self.recording, self.census)
         self.padding = Padding(self.census.values)
+
+    @property
+    def working(self) -> Any:
+        """The dtype that the model computes in."""
+        return coarsest([self.dtype, self.autocast])
 
     def replay(self, paired: Collection[str]) -> Replays:
         differing = self.weights.differing_by_owner(paired)
@@ -96,6 +108,26 @@ class Lockstep:
             tables = self._formula(paired, known, truth, self.weights.of_model())
         return Replays(truth, contrary, self._baseline(paired), formula, tables)
 
+    def end_to_end(self) -> tuple[Census, Census] | None:
+        """The definition in a wider dtype, on its own from start to end, if it can run so.
+
+        It routes as the model did. The second run makes every arbitrary choice otherwise.
+        """
+        dtype = torch.float32 if self.working in HALVES else torch.float64
+        tensors, runs = self.weights.of_definition(), []
+        for is_contrary in (False, True):
+            runs.append(run := Census(self.definition, self._watched))
+            wide = Wide(dtype, self.dtype, self.definition, tensors, not self.is_alone)
+            choices = Choices(run.current_module, self._choices, math.inf, is_contrary)
+            try:
+                with eagerly(), choices:
+                    self._driver.run("the definition from start to end", run, tensors, wide)
+            except (DidNotRun, ForeignKernel):
+                return None
+            if not choices.was_arbitrary:
+                break
+        return runs[0], runs[-1]
+
     def capture(self, turns: Mapping[str, int]) -> tuple[Capture, Capture]:
         """The arguments of some modules in both models, in each call up to a turn."""
         ours, theirs = (
@@ -114,7 +146,9 @@ class Lockstep:
         if self.gradients:
             contrary = self._census(is_contrary=True)[0] if choices.was_arbitrary else census
             self._driver.cotangents = _cotangents(census, contrary)
-        recording = Recording(self.model, self._watched, tapped if self.gradients else ())
+        recording = Recording(
+            self.model, self._watched, tapped if self.gradients else (), bool(census.extras.holders)
+        )
         # A mode changes which kernels PyTorch picks, so the model runs in one only if it must.
         noting = Choices(recording.current_module, {}, None)
         with compiling_everything(), noting if choices.made else nullcontext():
@@ -149,15 +183,19 @@ class Lockstep:
         is_contrary: bool = False,
     ) -> tuple[Following, bool]:
         """A run of the definition, and whether it made an arbitrary choice."""
-        wide = Wide(dtype, self.dtype, self.definition, tensors, is_trusted=not self.is_alone)
+        wide = Wide(dtype, self.dtype, self.definition, tensors, not self.is_alone)
         run = Following(self.definition, self._watched, self.recording, paired, wide)
         with eagerly(), self._choosing(run, is_contrary) as choices:
             self._driver.run(stage, run, tensors, wide)
         return run, choices.was_arbitrary
 
     def _baseline(self, paired: Collection[str]) -> Following:
-        run = Following(self.definition, self._watched, self.recording, paired)
-        with self._as_the_model(), self._choosing(run):
+        is_mixed = self.working in HALVES and any(
+            each.dtype == torch.float32 for each in self.recording.values.values()
+        )
+        steps = CoarseSteps() if is_mixed else None
+        run = Following(self.definition, self._watched, self.recording, paired, steps=steps)
+        with self._as_the_model(), self._choosing(run), steps or nullcontext():
             self._driver.run(
                 "the definition in the model's dtype", run, self.weights.of_definition()
             )
@@ -172,7 +210,7 @@ class Lockstep:
     def _formula(
         self, paired: Collection[str], known: Collection[str], truth: Run, tensors: Tensors
     ) -> Following:
-        wide = Wide(torch.float64, self.dtype, self.model, tensors, is_trusted=False)
+        wide = Wide(torch.float64, self.dtype, self.model, tensors, is_definition=False)
         run = Following(
             self.model, self._watched, self.recording, paired, wide, known, truth.values
         )
@@ -181,14 +219,14 @@ class Lockstep:
         return run
 
     def _choosing(self, run: Run, is_contrary: bool = False) -> Choices:
-        eps = torch.finfo(coarsest([self.dtype, self.autocast])).eps
+        eps = torch.finfo(self.working).eps
         return Choices(run.current_module, self._choices, eps, is_contrary)
 
     @contextmanager
     def _as_the_model(self) -> Iterator[None]:
         device = self.model.device.type
         autocast = torch.autocast(device, self.autocast) if self.autocast else nullcontext()
-        with eagerly(), autocast, step_by_step(coarsest([self.dtype, self.autocast])):
+        with eagerly(), autocast, step_by_step(self.working):
             yield
 
 

@@ -8,24 +8,19 @@ from typing import Any
 import numpy as np
 import torch
 
-from mathcheck.models.findings import Measure
-from mathcheck.models.tensors import MASKED, Tensor, dtype_name, is_inexact, is_same
-from mathcheck.properties.oracle import Baseline
-from mathcheck.properties.precision import FLOAT32, Array, Precision
-from mathcheck.properties.residuals import WELL_CONDITIONED, Pool, Residual
+from mathcheck.judging import masks
+from mathcheck.judging.judge import judge, norm
+from mathcheck.judging.precision import FLOAT32, Array, Precision
+from mathcheck.judging.residuals import Baseline
+from mathcheck.judging.thresholds import THRESHOLDS
+from mathcheck.models.findings import Kind, Measure
+from mathcheck.models.tensors import Tensor, is_inexact, is_same
 
 _PART = 2**18
 """A tensor with more elements is judged in parts, which bounds the memory that it takes."""
 
 _SAMPLE = 2**13
 """Elements. They give the figure for the report, where the verdict is known already."""
-
-_HOPELESS = 0.25
-"""A baseline with this relative error has no digit left, and excuses nothing."""
-
-_EVENED = 0.25
-"""The share of the variance that is spread over all elements. Among thousands of slices, one draw
-of the baseline is far too small in some, and sound code need not cancel where plain code does."""
 
 _EXPLAINS = 1.5
 """A formula explains a result that is at most this much further from it than from the truth."""
@@ -51,20 +46,29 @@ class Versions:
         return Versions(*(x if x is None else change(x) for x in vars(self).values()))
 
 
-def measure(
-    versions: Versions, dtype: torch.dtype, capped: bool, is_gradient: bool
-) -> Measure | None:
+@dataclass(frozen=True)
+class Terms:
+    """What a tensor is held to."""
+
+    precision: Precision
+    capped: bool
+    """There is no plain code to compare with, so only a well-conditioned formula's error passes."""
+    is_gradient: bool
+    is_final: bool
+    """It is a result of the whole model."""
+
+
+def measure(versions: Versions, terms: Terms) -> Measure | None:
     """The worst of its parts. There is none if no element has a right answer."""
     if not is_inexact(versions.got):
         return _exactly(versions)
-    precision = Precision.of(dtype_name(dtype))
     if versions.got.is_complex():
         versions = versions.mapped(_as_pairs)
     measures = []
-    if not capped and _is_plain_code(versions, precision):
+    if not terms.capped and _is_plain_code(versions, terms.precision):
         versions = versions.mapped(_sample)
     for where, part in _parts(versions):
-        if found := _part(part, precision, capped, is_gradient):
+        if found := _part(part, terms):
             measures.append(replace(found, words=found.words + where))
     return max(measures, key=lambda each: (bool(each.kind), each.share), default=None)
 
@@ -75,7 +79,8 @@ def _is_plain_code(versions: Versions, precision: Precision) -> bool:
     if versions.plain is not got or versions.unknown is not None or got.numel() <= _SAMPLE:
         return False
     return all(x is None or is_same(x, exact) for x in (versions.wide, versions.tabled)) and bool(
-        torch.dist(got.to(exact.dtype), exact) < WELL_CONDITIONED * precision.eps * exact.norm()
+        torch.dist(got.to(exact.dtype), exact)
+        < THRESHOLDS.well_conditioned * precision.eps * exact.norm()
     )
 
 
@@ -89,14 +94,21 @@ def _sample(tensor: Tensor) -> Tensor:
 
 
 def _exactly(versions: Versions) -> Measure | None:
-    got, exact = versions.got, versions.exact
-    if got.is_floating_point():  # A rounding before a cast to float8 may tip it either way.
-        return None
+    """For indices, masks and float8, which a rounding before its cast may tip by one step."""
+    got, exact, plain, step = versions.got, versions.exact, versions.plain, None
+    if got.is_floating_point():
+        info = torch.finfo(got.dtype)
+        got, exact, plain = (each.float() for each in (got, exact, plain))
+        step = info.eps * exact.abs().clamp(min=info.tiny)
+
+    def is_right(values: Tensor) -> Tensor:
+        return values == exact if step is None else (values - exact).abs() <= step
+
     known = torch.ones_like(got, dtype=torch.bool)
     if versions.unknown is not None:
         known = ~versions.unknown
     # Where the plain formula differs too, a rounding decides.
-    wrong = (got != exact) & known & (versions.plain == exact)
+    wrong = ~is_right(got) & known & is_right(plain)
     if not wrong.any():
         return Measure(0.0) if known.any() else None
     index = tuple(wrong.nonzero()[0].tolist())
@@ -130,18 +142,23 @@ def _array(tensor: Tensor | None) -> Array | None:
     )
 
 
-def _part(
-    arrays: list[Any], precision: Precision, capped: bool, is_gradient: bool
-) -> Measure | None:
+def _part(arrays: list[Any], terms: Terms) -> Measure | None:
     got, exact, plain, wide, tabled, unknown = arrays
-    if unknown is not None or not (exact.min() > MASKED and np.isfinite(got.sum() + exact.sum())):
-        # Each dtype has its own lowest number to mask with.
-        is_masked = (exact < MASKED) & (got < MASKED) & (not is_gradient)
-        known = np.isfinite(exact) & ~is_masked
+    precision, is_gradient = terms.precision, terms.is_gradient
+    has_extremes = not (exact.min() > masks.MILDEST and np.isfinite(got.sum() + exact.sum()))
+    if has_extremes or unknown is not None:
+        has_answer = np.full(exact.shape, True) if unknown is None else unknown == 0
+        is_masked = masks.agree(got, exact, precision, terms.is_final) & (not is_gradient)
+        is_meant = masks.is_meant(exact, precision) | (exact == np.inf)
+        known = np.isfinite(exact) & ~is_masked & ~is_meant
         # NaN does not stay in a row of padding: the next attention multiplies it by 0.
         if (lost := known & ~np.isfinite(got)).any():
             return _overflow(got, exact, lost)
-        known &= True if unknown is None else unknown == 0
+        leaks = _leaks(got, exact, plain, precision) & has_answer & ~is_masked
+        if leaks.any() and not is_gradient:
+            words = f"is not masked in {leaks.sum():,} of {leaks.size:,} elements"
+            return Measure(math.inf, "choice", f"{words}: {_at(leaks.argmax(), got, plain)}")
+        known &= has_answer
         if not (known | is_masked).any():
             return None
         got, exact, plain, wide, tabled = (
@@ -150,7 +167,7 @@ def _part(
     loss = plain - exact
     if not np.isfinite(loss.sum()):
         loss[~np.isfinite(loss)] = 0
-    found = _judged(got, exact, loss, precision, capped, is_gradient)
+    found = _judged(got, exact, loss, precision, terms.capped, is_gradient)
     if wide is None:
         return found
     return (
@@ -160,13 +177,21 @@ def _part(
     )
 
 
+def _leaks(got: Array, exact: Array, plain: Array, precision: Precision) -> Array:
+    """Where the definition has a mask, or +inf, in any dtype, and the model may have none."""
+    is_mask = masks.is_meant(exact, precision) & (plain < masks.MILDEST)
+    if exact.ndim > 1 and exact.shape[-1] > 1:  # A query with no key has no right answer.
+        is_mask &= ~is_mask.all(-1, keepdims=True) | is_mask.all()
+    return np.asarray(is_mask | ((exact == np.inf) & (plain == np.inf) & ~(got > -masks.MILDEST)))
+
+
 def _wrong_formula(
     got: Array, exact: Array, wide: Array, loss: Array, precision: Precision, is_gradient: bool
 ) -> Measure | None:
-    if _length(wide - exact) <= FLOAT32.eps / wide.size * _length(exact):
+    if norm(wide - exact) <= FLOAT32.eps / wide.size * norm(exact):
         return None
     # Code may take another path in float64, and that path is not on trial.
-    if not _length(got - wide) <= _EXPLAINS * _length(got - exact):
+    if not norm(got - wide) <= _EXPLAINS * norm(got - exact):
         return None
     # Tables and constants are float32 at best, so that is as near as two formulas can be.
     loss = loss * min(1, FLOAT32.eps / precision.eps)
@@ -181,38 +206,15 @@ def _amplified(tabled: Array, wide: Array, loss: Array, precision: Precision) ->
     if not (worst := np.abs(tabled - wide).max()) > allowed:
         return None
     words = f"is off through a rounded buffer alone: {_furthest(tabled, wide)}"
-    return Measure(worst / allowed, "precision", words, _length(tabled - wide) / _length(wide))
+    return Measure(worst / allowed, "precision", words, norm(tabled - wide) / norm(wide))
 
 
 def _judged(
     got: Array, exact: Array, loss: Array, precision: Precision, capped: bool, is_gradient: bool
 ) -> Measure:
-    weights = _row_weights(exact)
-    got, exact, loss = got * weights, exact * weights, loss * weights
-    capped |= not is_gradient and _length(loss) > _HOPELESS * _length(exact)
-    residual = Residual.of(got, exact, Baseline(loss), precision, capped=capped)
-    residual = replace(
-        residual,
-        variance=(1 - _EVENED) * residual.variance + _EVENED * residual.variance.mean(),
-        # Rounded constants bias plain code too.
-        bias_limit=residual.bias_limit + (0 if capped else abs(residual.plain_bias)),
-    )
-    pool, rows = Pool([residual]), got.size // got.shape[-1]
-    share, words = pool.share_alone(rows), pool.alone(rows) or pool.noisy_among_few()
-    # A rounding may tip one element of a gradient over a kink, as that of a ReLU.
-    if not is_gradient:
-        words = words or pool.outlying()
-    rms, is_rough = residual.rms * residual.eps, residual.is_ill_conditioned
-    if words:
-        return Measure(max(share, 1), "precision", words, rms, is_rough)
-    return Measure(min(share, 1), None, "", rms, is_rough)
-
-
-def _row_weights(exact: Array) -> Array:
-    """They shrink large rows, or else a few tokens with huge activations would hide the rest."""
-    sizes = np.sqrt(np.einsum("...i,...i->...", exact, exact))[..., None]
-    usual = np.median(sizes[sizes > 0]) if sizes.any() else 1.0
-    return np.asarray(usual / np.maximum(sizes, usual))
+    found = judge(got, exact, Baseline(loss), precision, has_outliers=is_gradient, capped=capped)
+    kind: Kind | None = "precision" if found.violation else None
+    return Measure(found.share, kind, found.violation or "", found.rms, found.is_ill_conditioned)
 
 
 def _overflow(got: Array, exact: Array, lost: Array) -> Measure:
@@ -227,7 +229,3 @@ def _furthest(got: Array, exact: Array) -> str:
 def _at(position: np.intp, got: Array, exact: Array) -> str:
     index = np.unravel_index(position, got.shape)
     return f"at {list(map(int, index))} it is {got[index]:.7g}, not {exact[index]:.7g}"
-
-
-def _length(values: Array) -> float:
-    return math.sqrt(np.vdot(values, values))

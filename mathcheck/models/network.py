@@ -9,7 +9,14 @@ from typing import Any
 
 import torch
 
-from mathcheck.frameworks.torch_modules import Borrowed, is_scripted
+from mathcheck.frameworks.torch import private
+from mathcheck.frameworks.torch.modules import (
+    Borrowed,
+    is_scripted,
+    require_plain_tensors,
+    slots_of,
+)
+from mathcheck.frameworks.torch.private import uncompiled
 from mathcheck.models.tensors import Tensor, coarsest
 
 _OF_EVERY_MODULE = frozenset(vars(torch.nn.Module()))
@@ -27,17 +34,13 @@ class Network:
         """What was learnt: parameters and running statistics. A tied one is under each name."""
         self.tables: dict[str, Tensor] = {}
         """The other tensors, such as masks, rotary frequencies and caches."""
-        self.slots: dict[str, tuple[Any, str]] = {}
-        """The module that holds each tensor, and the attribute."""
-        for path, part in root.named_modules(remove_duplicate=False):
-            has_statistics = "running_var" in part._buffers
-            for key, value in _attributes(part):
-                is_weight = key in part._parameters or (
-                    has_statistics and value.is_floating_point()
-                )
-                name = f"{path}.{key}".replace("_orig_mod.", "").lstrip(".")
-                (self.weights if is_weight else self.tables)[name] = value
-                self.slots[name] = part, key
+        self.slots = {slot.name: slot for slot in slots_of(root)}
+        require_plain_tensors({name: slot.tensor for name, slot in self.slots.items()})
+        self._borrowed = Borrowed(root, None, None, {})
+        for name, slot in self.slots.items():
+            is_statistic = "running_var" in vars(slot.part)[private.BUFFERS]
+            is_weight = slot.is_parameter or (is_statistic and slot.tensor.is_floating_point())
+            (self.weights if is_weight else self.tables)[name] = slot.tensor
         self.renormalised = {
             f"{path}.weight".lstrip(".")
             for path, part in root.named_modules()
@@ -49,7 +52,10 @@ class Network:
             for owner in enclosing(name):
                 self._dtypes[owner] = coarsest([tensor.dtype, self._dtypes.get(owner)])
         self.device = next(iter((self.weights | self.tables).values()), torch.empty(0)).device
-        self._borrowed = Borrowed(root, None, None, {})
+
+    def holder(self, name: str) -> tuple[Any, str]:
+        """The module that holds a tensor, and the attribute. A reused module has several names."""
+        return self.slots[name].part, self.slots[name].key
 
     def dtype_in(self, name: str) -> Any:
         """The coarsest dtype among a module's weights, if it has any."""
@@ -69,16 +75,15 @@ class Network:
         copies |= {id(own[name]): tensor for name, tensor in borrowed.tensors.items()}
         with borrowed.holding({}, lambda tensor: tensor):
             # These attributes are thrown away afterwards, so nothing has to be undone.
-            for name, (part, key) in self.slots.items():
-                if key in part._parameters:  # Tied ones may have been given a tensor each.
-                    part._parameters[key] = tensors[name]
+            for name, slot in self.slots.items():
+                if slot.is_parameter:  # Tied ones may have been given a tensor each.
+                    slot.fill(vars(slot.part), tensors[name])
             for part in self.root.modules():
                 if not is_scripted(part):
                     _copy_state(vars(part), copies)
             for name, part in self.modules.items():
                 if not is_scripted(part):
-                    slot = "_compiled_call_impl" if part._compiled_call_impl else "_call_impl"
-                    vars(part)[slot] = partial(call, name, getattr(part, slot))
+                    private.intercept_calls(part, partial(call, name))
             yield
 
 
@@ -95,16 +100,7 @@ def is_inside(name: str, outer: str) -> bool:
 
 def is_compiled(module: Any) -> bool:
     """Watching its submodules would change its graph, so it is judged as a unit."""
-    return bool(
-        is_scripted(module)
-        or "_orig_mod" in module._modules
-        or module._compiled_call_impl
-        or hasattr(getattr(module, "forward", None), "_torchdynamo_orig_callable")
-    )
-
-
-def uncompiled(module: Any) -> Any:
-    return module._modules.get("_orig_mod", module) if not is_scripted(module) else module
+    return is_scripted(module) or private.is_compiled(module)
 
 
 def _parameters_of(module: Any) -> list[str]:
@@ -135,11 +131,6 @@ def _units(module: Any, name: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
         yield name, module
         for key, child in () if is_compiled(module) else module.named_children():
             yield from _units(child, f"{name}.{key}".lstrip("."), seen)
-
-
-def _attributes(part: Any) -> Iterator[tuple[str, Tensor]]:
-    for store in () if is_scripted(part) else (part._parameters, part._buffers, vars(part)):
-        yield from (each for each in store.items() if isinstance(each[1], torch.Tensor))
 
 
 def _copy_state(state: dict[str, Any], copies: dict[int, Any]) -> None:

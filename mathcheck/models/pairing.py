@@ -4,9 +4,11 @@ from collections.abc import Collection, Mapping, Sequence
 
 import torch
 
+from mathcheck.frameworks.torch import private
+from mathcheck.frameworks.torch.private import uncompiled
 from mathcheck.models.findings import Finding
-from mathcheck.models.network import Network, enclosing, is_inside, uncompiled
-from mathcheck.models.runs import Call, Run
+from mathcheck.models.network import Network, enclosing, is_inside
+from mathcheck.models.runs import ModuleCall, Run
 from mathcheck.models.tensors import is_comparable, is_real
 
 _STOCK = (torch.nn.Linear, torch.nn.Embedding, torch.nn.Conv1d, torch.nn.Conv2d, torch.nn.Conv3d)
@@ -27,9 +29,8 @@ def stock(model: Network, definition: Network, names: Collection[str]) -> set[st
     """The modules that are the same layer of PyTorch's in both, and so have the same formula."""
 
     def is_stock(module: torch.nn.Module) -> bool:
-        is_patched = vars(module).keys() & {"forward", "_conv_forward"}
-        has_hooks = module._forward_hooks or module._forward_pre_hooks
-        return type(module) in _STOCK and not (is_patched or has_hooks)
+        is_patched = vars(module).keys() & private.OVERRIDABLE
+        return type(module) in _STOCK and not (is_patched or private.has_forward_hooks(module))
 
     pairs = {name: (model.modules[name], definition.modules[name]) for name in names}
     return {
@@ -87,7 +88,7 @@ def _is_removed(name: str, *networks: Network) -> bool:
     return any(kinds) and not all(kinds)
 
 
-def _is_alike(model: Run, ours: Call, definition: Run, theirs: Call) -> bool:
+def _is_alike(model: Run, ours: ModuleCall, definition: Run, theirs: ModuleCall) -> bool:
     matches: Mapping[str, list[bool]] = {"argument": [], "result": []}
     for key in ours.keys:
         tensor, other = model.values[key], definition.values.get(key)

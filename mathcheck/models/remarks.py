@@ -1,27 +1,38 @@
 """What a verdict says besides its failures: its notes, and what was not judged."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import torch
 
 from mathcheck.errors import listed
+from mathcheck.frameworks.pairing import frozen_gap
+from mathcheck.judging.remarks import Gap, Note, Topic
 from mathcheck.models.findings import Finding
+from mathcheck.models.following import DEFINITION_IS_FOREIGN
 from mathcheck.models.lockstep import Lockstep, Replays
 from mathcheck.models.network import enclosing, is_compiled
-from mathcheck.models.tensors import dtype_name, is_real
+from mathcheck.models.tensors import HALVES, dtype_name, is_real
 
 _NO_TRUTH = "the definition gives no finite value, or does not get that far"
 
 
-def unanswered(lockstep: Lockstep, replays: Replays, findings: Sequence[Finding]) -> list[str]:
+def unanswered(lockstep: Lockstep, replays: Replays, findings: Sequence[Finding]) -> list[Gap]:
     """Why finding nothing would not be a pass."""
     truth, recording = replays.truth, lockstep.recording
     if not any(each.key.role == "result" and not each.key.module for each in findings):
-        return [f"the model's result, since in float64 {truth.refused.get('', _NO_TRUTH)}"]
+        return [
+            Gap(
+                f"the model's result, since in float64 {truth.refused.get('', _NO_TRUTH)}",
+                prevents_pass=True,
+            )
+        ]
     if lockstep.gradients and not any(each.is_gradient for each in findings):
         refused = f"{_names(list(truth.refused))} cannot run in float64" if truth.refused else None
         why = recording.backward_error or truth.backward_error or refused or "none is finite"
-        return [f"gradients, since {why}"]
+        return [Gap(f"gradients, since {why}", Topic.GRADIENTS, prevents_pass=True)]
+    if lockstep.gradients and (frozen := lockstep.weights.frozen):
+        return [replace(frozen_gap(frozen), prevents_pass=True)]
     return []
 
 
@@ -43,6 +54,18 @@ def unjudged(
             blind.setdefault(why, []).append(name)
     for why, names in blind.items():
         yield f"errors smaller than rounding in {_names(names)}, since {why}"
+    if truth_mode := replays.truth.wide:
+        if names := truth_mode.through_numpy:
+            yield f"whether {_names(names)} is held to plain code: {DEFINITION_IS_FOREIGN}"
+        if (narrowed := truth_mode.narrowed) and lockstep.working not in HALVES:
+            ops = listed([*dict.fromkeys(narrowed.values())])
+            yield f"float32's roundings in {_names([*narrowed])}, since {ops} has no float64"
+    theirs = set(lockstep.definition.modules.values())
+    if not lockstep.is_alone and (
+        shared := [name for name in recording.counts if model.modules[name] in theirs]
+    ):
+        yield f"the formula of {_names(shared)}: the definition holds the very same module"
+
     if replays.contrary or lockstep.padding:
         yield "rows that have no right answer: padding, and those that a near tie decides"
     if idle := [
@@ -53,8 +76,12 @@ def unjudged(
         if not isinstance(module, torch.nn.Dropout | torch.nn.Identity | torch.nn.ModuleList)
     ]:
         yield f"the code of {_names(idle)}, which neither model calls on these inputs"
-    if lone := [key.path for key in recording.results() if key not in replays.truth.values]:
+    measured, defined = {each.key for each in findings}, lockstep.census.results()
+    left = [key for key, x in recording.results().items() if x.numel() and key not in measured]
+    if lone := [key.path for key in left if key not in defined]:
         yield f"the model's result{listed(lone)}, which the definition does not return alike"
+    if unanswerable := [key.path for key in left if key in defined]:
+        yield f"the model's result{listed(unanswerable)}, since in float64 {_NO_TRUTH}"
     if lockstep.gradients and (differing := lockstep.weights.differing):
         yield f"the gradients of {listed(differing)}, which the two models do not share"
 
@@ -64,7 +91,7 @@ def notes(
     paired: Collection[str],
     differing: Mapping[str, Sequence[str]],
     findings: Sequence[Finding],
-) -> Iterator[str]:
+) -> Iterator[Note]:
     model, definition = lockstep.model, lockstep.definition
     called = lockstep.recording.counts.keys() | lockstep.census.counts.keys()
     unpaired = (model.modules.keys() ^ definition.modules.keys()) | (called - set(paired))
@@ -73,21 +100,29 @@ def notes(
         name for name in model.modules if name in paired and is_compiled(model.modules[name])
     ]
     if units := [n for n in model.modules if n in around | set(differing) and n not in compiled]:
-        yield f"units: {_names(units)} differ in submodules or weights, and are judged as units"
+        yield Note(
+            "units", f"{_names(units)} differ in submodules or weights, and are judged as units"
+        )
     if compiled:
-        yield f"compiled: {_names(compiled)} are judged as units"
+        yield Note("compiled", f"{_names(compiled)} are judged as units")
     if rough := [
         each for each in findings if each.measure.is_ill_conditioned and not each.is_gradient
     ]:
         worst = max(each.measure.rms for each in rough)
         names = list(dict.fromkeys(each.module for each in rough))
-        yield f"accuracy: {_names(names)} lose up to {worst:.1%} in this dtype, even as plain code"
+        yield Note(
+            "accuracy", f"{_names(names)} lose up to {worst:.1%} in this dtype, even as plain code"
+        )
     if rounded := lockstep.weights.rounded_tables:
-        yield f"buffers: the model rounds {listed(rounded)}, which may cost more on other input"
+        yield Note(
+            "buffers", f"the model rounds {listed(rounded)}, which may cost more on other input"
+        )
     narrow = [name for name, x in model.weights.items() if x.dtype == lockstep.dtype]
     if 0 < len(narrow) < sum(map(is_real, model.weights.values())) / 2:
         dtype = dtype_name(lockstep.dtype)
-        yield f"dtype: only {listed(narrow)} are in {dtype}, and their modules are held to that"
+        yield Note(
+            "dtype", f"only {listed(narrow)} are in {dtype}, and their modules are held to that"
+        )
 
 
 def _names(names: Sequence[str]) -> str:

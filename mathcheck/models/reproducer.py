@@ -2,7 +2,9 @@
 
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -32,27 +34,27 @@ def with_reproducers(
     ours, theirs = lockstep.capture(turns)
     folder = (folder or Path(tempfile.mkdtemp(prefix="mathcheck-"))).resolve()
 
-    def source(number: int, failure: Failure) -> str:
-        name, path = str(failure.module), folder / f"inputs-{number}.pt"
+    def source(failure: Failure) -> str:
+        name = str(failure.module)
         if name not in ours.inputs:
             return _UNSAVED
         saved = {
             "calls": (ours.inputs[name], theirs.inputs.get(name, ours.inputs[name])),
+            "is_whole": not name,
             "gradients": failure.group == "gradients",
             "autocast": lockstep.autocast,
             "examples": _examples(ours.inputs[name], lockstep.model.signatures[name]),
         }
-        try:
-            torch.save(saved, path)
-        except Exception:  # An argument may be anything, such as a local function.
-            path.unlink(missing_ok=True)
+        if not (path := _saved(saved, folder)):
             return _UNSAVED
+        # An object such as a cache needs pickle, which runs code from the file.
+        is_plain = not torch.serialization.get_unsafe_globals_in_checkpoint(path)
         plain = "None" if lockstep.is_alone else f"definition.get_submodule({name!r})"
         lines = [
             "import mathcheck, torch",
             origin or _UNNAMED,
             f"module, plain = model.get_submodule({name!r}), {plain}",
-            f"saved = torch.load({str(path)!r}, weights_only=False)",
+            f"saved = torch.load({str(path)!r}, weights_only={is_plain})",
             "mathcheck.replay_module(module, plain, saved)",
         ]
         if saved["examples"]:
@@ -62,7 +64,21 @@ def with_reproducers(
             )
         return "\n".join(lines)
 
-    return [replace(each, reproducer=source(i, each)) for i, each in enumerate(failures, 1)]
+    return [replace(each, reproducer=source(each)) for each in failures]
+
+
+def _saved(contents: Mapping[str, Any], folder: Path) -> Path | None:
+    """In a new file: an earlier report's reproducer may still need any that is there."""
+    for number in count(1):
+        with suppress(FileExistsError):
+            (path := folder / f"inputs-{number}.pt").touch(exist_ok=False)
+            break
+    try:
+        torch.save(contents, path)
+    except Exception:  # An argument may be anything, such as a local function.
+        path.unlink()
+        return None
+    return path
 
 
 def _examples(calls: Inputs, names: Sequence[str]) -> list[Any] | dict[str, Any] | None:

@@ -8,8 +8,10 @@ from typing import Any, Literal, NamedTuple
 
 import torch
 
+from mathcheck.frameworks.torch.private import unobserved, version
 from mathcheck.models.network import Network
-from mathcheck.models.tensors import Tensor, is_inexact, replaced, tensors_in, unobserved
+from mathcheck.models.returned import Extras
+from mathcheck.models.tensors import Tensor, is_inexact, replaced, tensors_in
 
 Role = Literal["argument", "result", "written", "weight"]
 Arguments = dict[str | int, Any]
@@ -25,12 +27,12 @@ class Key(NamedTuple):
 
 
 @dataclass(eq=False)
-class Call:
+class ModuleCall:
     """The `turn`th call of a module."""
 
     module: str
     turn: int
-    caller: "Call | None"
+    caller: "ModuleCall | None"
     autocast: Any
     """The dtype of any autocast around it or inside it."""
     names: dict[str | int, str]
@@ -58,16 +60,17 @@ class Run:
 
     def __init__(self, network: Network, watched: Mapping[str, list[str]]) -> None:
         self.network, self._watched = network, watched
-        self.calls: dict[tuple[str, int], Call] = {}
+        self.calls: dict[tuple[str, int], ModuleCall] = {}
         self.values: dict[Key, Tensor] = {}
         self.gradients: dict[Key, Tensor] = {}
         self.counts = Counter[str]()
         self.refused: dict[str, str] = {}
         """Why each module that could not make this run could not."""
+        self.extras = Extras.of(None)
         self.backward_error: str | None = None
         self.drew_random_numbers = self.is_backward = False
         self.on_call: Callable[[float], None] = lambda done: None
-        self._current: Call | None = None
+        self._current: ModuleCall | None = None
 
     def current_module(self) -> str:
         return self._current.module if self._current else ""
@@ -92,7 +95,9 @@ class Run:
         finally:
             self._current = outer
 
-    def around(self, call: Call, module: Callable[[Arguments], Any], arguments: Arguments) -> Any:
+    def around(
+        self, call: ModuleCall, module: Callable[[Arguments], Any], arguments: Arguments
+    ) -> Any:
         with unobserved():
             swapped: dict[str, tuple[Tensor, Tensor, int]] = {}
 
@@ -117,11 +122,21 @@ class Run:
                         if original.is_leaf and original.requires_grad
                         else original
                     ).copy_(now)
-            return replaced(result, partial(self._crossing, call, "result"))
+            result = replaced(result, partial(self._crossing, call, "result"))
+            if not (call.caller or call.module in self.refused):
+                self.extras = Extras.of(result)
+                for path, tensor in self.extras.tensors.items():
+                    call.keys.append(call.key("result", path))
+                    self.extra(call.keys[-1], tensor)
+            return result
 
     def forward(self, key: Key, tensor: Tensor) -> Tensor:
         """The tensor to go on with."""
         raise NotImplementedError
+
+    def extra(self, key: Key, tensor: Tensor) -> None:
+        """Look at a result of the whole model that is no plain tensor. It is not replaced."""
+        self.forward(key, tensor.detach())
 
     def after(self, key: Key, tensor: Tensor, is_touched: bool) -> bool:
         """Whether the call has written to an argument."""
@@ -135,7 +150,7 @@ class Run:
         """The tensors whose gradients are watched."""
         return ()
 
-    def _crossing(self, call: Call, role: Role, path: str, tensor: Tensor) -> Tensor:
+    def _crossing(self, call: ModuleCall, role: Role, path: str, tensor: Tensor) -> Tensor:
         key = call.key(role, path)
         call.keys.append(key)
         new = self.forward(key, tensor)
@@ -145,16 +160,16 @@ class Run:
         anchor = torch.empty(0, requires_grad=True)
         return _Tap.apply(tensor, anchor, [new.detach()], partial(self.backward, key))
 
-    def _begin(self, name: str, arguments: Arguments) -> Call:
+    def _begin(self, name: str, arguments: Arguments) -> ModuleCall:
         self.on_call(len(self.counts) / len(self._watched))
         names = {
             at: _named(at, self.network.signatures[name], self._watched[name]) for at in arguments
         }
         numbers = {names[at]: x for at, x in arguments.items() if type(x) in (int, float)}
-        call = Call(name, self.counts[name], self._current, None, names, numbers)
+        call = ModuleCall(name, self.counts[name], self._current, None, names, numbers)
         self.counts[name] += 1
         self.calls[name, call.turn] = call
-        outer: Call | None = call
+        outer: ModuleCall | None = call
         device = self.network.device.type
         while outer and torch.is_autocast_enabled(device):
             outer.autocast, outer = torch.get_autocast_dtype(device), outer.caller
@@ -164,11 +179,6 @@ class Run:
 def split(arguments: Arguments) -> tuple[list[Any], dict[str, Any]]:
     args = [value for at, value in arguments.items() if isinstance(at, int)]
     return args, {at: value for at, value in arguments.items() if isinstance(at, str)}
-
-
-def version(tensor: Tensor) -> int:
-    """It grows with each write in place."""
-    return 0 if tensor.is_inference() else int(tensor._version)
 
 
 def _named(at: str | int, ours: list[str], theirs: list[str]) -> str:

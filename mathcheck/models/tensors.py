@@ -1,57 +1,37 @@
 """Tensors, and the containers in which modules pass them around."""
 
 import copy
-import dataclasses
-from collections.abc import Callable, Iterable, MutableMapping
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
 import torch
 
+from mathcheck.judging import dtypes as policy
+from mathcheck.judging.precision import DTYPES
 from mathcheck.properties import trees
-from mathcheck.properties.precision import DTYPES
 
 Tensor = Any
 
 HALVES = (torch.float16, torch.bfloat16)
 
-MASKED = -9e3
-"""An attention score this low is a mask. The mildest one in use is BERT's, −10,000."""
-
 _COMPUTED_IN = {getattr(torch, name) for name in DTYPES}
 
 
 def tensors_in(tree: Any, path: str = "") -> dict[str, Tensor]:
-    return {at: leaf for at, leaf in trees.leaves(tree, path).items() if _is_dense(leaf)}
+    return {at: leaf for at, leaf in trees.leaves(tree, path).items() if is_dense(leaf)}
 
 
 def replaced(
     tree: Any, change: Callable[[str, Tensor], Tensor], path: str = "", in_place: bool = True
 ) -> Any:
-    """The tree with `change(path, tensor)` for each tensor.
-
-    Unlike `trees.mapped` it keeps each container's class, and `in_place` its identity: a list that
-    a module is given may be a cache that it appends to.
-    """
-    if _is_dense(tree):
-        return change(path, tree)
-    if not tensors_in(tree):
-        return tree
-
-    def part(key: Any, value: Any) -> Any:
-        return replaced(value, change, f"{path}[{key!r}]", in_place)
-
-    if isinstance(tree, tuple):
-        parts = [part(*each) for each in enumerate(tree)]
-        return type(tree)(*parts) if hasattr(tree, "_fields") else type(tree)(parts)
-    tree = tree if in_place else copy.copy(tree)
-    if isinstance(tree, list | MutableMapping):
-        for key, value in list(enumerate(tree) if isinstance(tree, list) else tree.items()):
-            tree[key] = part(key, value)
-    elif dataclasses.is_dataclass(tree):
-        for name in (field.name for field in dataclasses.fields(tree)):
-            object.__setattr__(tree, name, part(name, getattr(tree, name)))  # It may be frozen.
-    return tree
+    """The tree with `change(path, tensor)` for each tensor."""
+    return trees.replaced(
+        lambda at, leaf: change(at, leaf) if is_dense(leaf) else leaf,
+        tree,
+        path,
+        in_place=in_place,
+    )
 
 
 def cast(tree: Any, dtype: Any) -> Any:
@@ -98,8 +78,8 @@ def is_comparable(a: Tensor, b: Tensor) -> bool:
 
 def coarsest(dtypes: Iterable[Any], default: Any = None) -> Any:
     """The dtype with the fewest digits, among those that can be computed in."""
-    real = (each for each in dtypes if each in _COMPUTED_IN)
-    return max(real, key=lambda each: torch.finfo(each).eps, default=default)
+    found = policy.coarsest(map(dtype_name, dtypes))
+    return getattr(torch, found.name) if found else default
 
 
 def compact(tensor: Tensor, recorded: Tensor) -> Tensor:
@@ -111,12 +91,7 @@ def dtype_name(dtype: Any) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-def unobserved() -> Any:
-    """Around mathcheck's own work on tensors, which no mode is to change."""
-    return torch._C.DisableTorchFunction()
-
-
-def _is_dense(value: Any) -> bool:
+def is_dense(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and value.layout == torch.strided and not value.is_nested
 
 

@@ -6,19 +6,28 @@ from pathlib import Path
 
 from mathcheck.engine.results import ModuleShare, Verdict
 from mathcheck.errors import CannotCheck, listed
-from mathcheck.models import pairing, remarks
+from mathcheck.frameworks.torch.private import uncompiled
+from mathcheck.judging.remarks import Gap
+from mathcheck.models import final, pairing, remarks
 from mathcheck.models.failures import failure_of, law_name
 from mathcheck.models.findings import Finding, Kind
 from mathcheck.models.judging import Judge
 from mathcheck.models.lockstep import Lockstep, Replays
-from mathcheck.models.network import uncompiled
 from mathcheck.models.reproducer import with_reproducers
 from mathcheck.models.tensors import dtype_name
 
 _MOST_ROUNDS = 4
 """Each round runs both models again. Folding needs two, or three with an activation in between."""
 
-_TELLING: Sequence[Kind] = ("overflow", "write", "formula", "choice", "precision")
+_TELLING: Sequence[Kind] = (
+    "result",
+    "overflow",
+    "write",
+    "formula",
+    "choice",
+    "precision",
+    "drift",
+)
 """Where one module has several faults, the first of these is shown."""
 
 
@@ -27,6 +36,12 @@ def reach_verdict(
 ) -> Verdict:
     """With `saves`, the inputs of each faulty module are saved in `folder` for its reproducer."""
     paired, replays, findings = _settled(lockstep)
+    error, unmatched = None, []
+    if lockstep.is_whole:
+        error, unmatched = final.final_error(lockstep), [*final.gaps(lockstep)]
+        findings += final.mismatches(lockstep)
+    if error and error.is_far_off and not _faults(findings):
+        findings.append(final.unexplained(error))
     differing, faults = lockstep.weights.differing_by_owner(paired), _faults(findings)
     failures = [
         failure_of(each, lockstep, replays, differing.get(name, ()))
@@ -36,19 +51,20 @@ def reach_verdict(
         turns = {name: each.turn for name, each in faults.items()}
         failures = with_reproducers(failures, turns, lockstep, origin, folder)
     unanswered = remarks.unanswered(lockstep, replays, findings)
-    laws = {} if unanswered and not failures else _laws(findings)
+    unjudged = remarks.unjudged(lockstep, paired, replays, findings)
     return Verdict(
         type(uncompiled(lockstep.model.root)).__name__,
         "itself in float64" if lockstep.is_alone else "its definition",
         dtype_name(lockstep.autocast or lockstep.dtype),
         "torch",
         failures=tuple(failures),
-        notes=tuple(remarks.notes(lockstep, paired, differing, findings)),
-        unchecked=(*unanswered, *remarks.unjudged(lockstep, paired, replays, findings)),
-        laws=laws | {each.law: each.group for each in failures},
+        noted=tuple(remarks.notes(lockstep, paired, differing, findings)),
+        gaps=(*unanswered, *unmatched, *map(Gap, unjudged)),
+        laws=_laws(findings) | {each.law: each.group for each in failures},
         broken=tuple(dict.fromkeys(each.law for each in failures)),
         calls=1,
         modules=_shares(findings, faults),
+        final_error=error,
     )
 
 

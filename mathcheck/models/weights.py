@@ -3,12 +3,13 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from typing import Any
 
 import torch
 
+from mathcheck.frameworks import pairing
+from mathcheck.judging import dtypes
 from mathcheck.models.network import Network, enclosing
-from mathcheck.models.tensors import HALVES, Tensor, coarsest, is_real, is_same
+from mathcheck.models.tensors import HALVES, Tensor, coarsest, dtype_name, is_real, is_same
 
 Tensors = dict[str, Tensor]
 
@@ -22,12 +23,30 @@ class Weights:
     def __init__(self, model: Network, definition: Network) -> None:
         self._model, self._definition = model, definition
         ours, theirs = model.weights, definition.weights
-        self.shared = {
-            name
-            for name in ours.keys() & theirs.keys()
-            if _is_rounding(ours[name], theirs[name], model.dtype_in(""))
+        narrowest = dtypes.coarsest([dtype_name(model.dtype_in(""))])
+        self.twins = {
+            name: twin
+            for name, twin in pairing.pair(theirs, ours).items()
+            if pairing.is_same_weight(ours[twin], theirs[name], narrowest)
         }
-        self.differing = [name for name in ours | theirs if name not in self.shared]
+        """The model's name for each weight of the definition that it shares."""
+        self.shared = set(self.twins.values())
+        self.differing = [
+            *dict.fromkeys(
+                [
+                    *(n for n in ours if n not in self.shared),
+                    *(n for n in theirs if n not in self.twins),
+                ]
+            )
+        ]
+        held = ours | model.tables
+        self.frozen = [
+            twin
+            for name, weight in theirs.items()
+            if (twin := self.twins.get(name, name)) in held
+            if weight.requires_grad and not held[twin].requires_grad
+        ]
+        """Those that the definition trains, and the model does not."""
         self.rounded_tables = [
             name
             for name, table in model.tables.items()
@@ -48,6 +67,10 @@ class Weights:
 
     def differing_by_owner(self, paired: Collection[str]) -> dict[str, list[str]]:
         return _by_owner(self.differing, paired)
+
+    def rounded_or_changed(self, paired: Collection[str]) -> set[str]:
+        """The modules that hold other numbers than the definition's."""
+        return set(_by_owner([*self.differing, *self.rounded_tables], paired))
 
     def rounded_apart(self, paired: Collection[str]) -> set[str]:
         """The modules whose numbers were rounded to half precision after they were changed.
@@ -86,8 +109,8 @@ class Weights:
         """With its weights rounded as the model's are, but for those named."""
 
         def weight(name: str, own: Tensor) -> Tensor:
-            if name in self.shared:
-                return self._model.weights[name]
+            if name in self.twins:
+                return self._model.weights[self.twins[name]]
             if name in unrounded or not is_real(own):
                 return own
             return own.detach().to(self._model.dtype_around(name) or own.dtype)
@@ -101,14 +124,6 @@ def _by_owner(names: Iterable[str], paired: Collection[str]) -> dict[str, list[s
     for name in names:
         owned[next(each for each in enclosing(name) if each in paired)].append(name)
     return dict(owned)
-
-
-def _is_rounding(a: Tensor, b: Tensor, narrowest: Any) -> bool:
-    """A layer that is kept in float32 may have been through the model's dtype on the way."""
-    if a is b or not (is_real(a) and is_real(b)):
-        return is_same(a, b.to(a.device))
-    a, b, dtype = a.detach(), b.detach().to(a.device), coarsest([a.dtype, b.dtype])
-    return is_same(a.to(dtype), b.to(dtype)) or is_same(a, b.to(narrowest).to(a.dtype))
 
 
 def _is_near_rounding(narrow: Tensor, wide: Tensor) -> bool:

@@ -7,9 +7,9 @@ from importlib.metadata import version
 from typing import Any
 
 from mathcheck.engine.results import Verdict
+from mathcheck.judging.precision import widen
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.laws.failure import Failure
-from mathcheck.properties.precision import widen
 from mathcheck.reports.report import Report
 
 FORMAT_VERSION = 1
@@ -50,6 +50,7 @@ def _verdict(verdict: Verdict) -> dict[str, Any]:
         "extent": dict(verdict.extent),
         "accuracy": {name: asdict(each) for name, each in verdict.accuracy.items()},
         "modules": list(map(asdict, verdict.modules)),
+        "final_error": asdict(verdict.final_error) if verdict.final_error else None,
         "laws": list(verdict.laws),
         "failures": list(map(_failure, verdict.failures)),
     }

@@ -7,8 +7,8 @@ from dataclasses import replace
 from mathcheck.engine.literals import nested, number_source, runs
 from mathcheck.engine.results import Verdict
 from mathcheck.errors import counted, listed
+from mathcheck.judging.precision import Array
 from mathcheck.properties.laws.failure import Failure
-from mathcheck.properties.precision import Array
 
 _MOST_SHOWN = 8
 
@@ -56,13 +56,15 @@ def remarks(verdict: Verdict) -> Iterator[tuple[str, str]]:
     if others := [law for law in verdict.broken if law not in shown]:
         yield "also broken", ", ".join(others)
     yield from verdict.conditions.items()
+    if error := verdict.final_error:
+        yield "in the end", f"the result{'' if error.path == '[0]' else error.path} has {error}"
     if verdict.status == "passed":
         yield from _accuracy(verdict)
         if verdict.extent:
             yield "tried up to", ", ".join(f"{dim} {n:,}" for dim, n in verdict.extent.items())
     # In a model, a fault in one module says nothing of the modules that were left out.
     if verdict.modules or not verdict.failures:
-        yield from (note.partition(": ")[::2] for note in verdict.notes)
+        yield from ((note.kind, note.text) for note in verdict.noted)
         yield from (("not checked", what) for what in verdict.unchecked)
 
 
@@ -88,7 +90,7 @@ def _accuracy(verdict: Verdict) -> Iterator[tuple[str, str]]:
 
 
 def note_kinds(verdict: Verdict) -> list[str]:
-    return sorted({note.partition(":")[0] for note in verdict.notes})
+    return sorted({note.kind for note in verdict.noted})
 
 
 def headroom(share: float) -> str:

@@ -10,7 +10,7 @@ import pickle
 import threading
 import weakref
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import cache, partial
 from itertools import count
 from multiprocessing.connection import Connection
@@ -109,5 +109,6 @@ def _dumps(value: Any) -> bytes:
 
 def _with_constants(form: Form) -> tuple[Callable[[], Form], tuple[()]]:
     """A form pickles its constants as text. Both sides make calls, and so need the objects."""
-    state = {each.name: getattr(form, each.name) for each in fields(form) if each.name != "make"}
+    state = {each.name: getattr(form, each.name) for each in fields(form)}
+    state["space"] = replace(form.space, builder=None)
     return partial(Form, **state), ()

@@ -11,14 +11,16 @@ from mathcheck.engine.kernel import BoundKernel
 from mathcheck.engine.minimise import Minimiser
 from mathcheck.engine.reproducer import with_reproducer
 from mathcheck.engine.results import Verdict
-from mathcheck.engine.target import Call, Settings, Target
+from mathcheck.engine.target import Settings, Target, WatchedCall
 from mathcheck.frameworks.state import isolated
 from mathcheck.properties import trees
 from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.inputs.forms import Form, Ref, Sizes
+from mathcheck.properties.inputs.forms import Form, Ref
+from mathcheck.properties.inputs.shapes import Sizes
 from mathcheck.properties.laws.failure import Failure
 from mathcheck.properties.laws.law import Broken, Inapplicable
 from mathcheck.properties.laws.universal import gradient_runs, runs
+from mathcheck.runner.supervisor import BrokenOff, supervised
 from mathcheck.runner.workers import Death, Worker, watched
 
 _MINIMISING_SECONDS = 6
@@ -61,10 +63,10 @@ class Inquest:
                 budget.spend(case)
                 return time.monotonic() < deadline and self._dies(case)
 
-            with suppress(Death):  # Of the builder. The input so far will do.
+            with suppress(BrokenOff):  # By a death of the builder. The input so far will do.
                 Minimiser(self._with_builder(self.death.last_call[0]), dies, limits, budget).run(())
-        return self.worker.run(
-            _failure, self.load, self.death.last_call, self.death.reason, settings
+        return supervised(
+            self.worker, _failure, self.load, self.death.last_call, self.death.reason, settings
         )
 
     def _dies(self, case: Case, may_be_slow: bool = False) -> bool:
@@ -79,17 +81,17 @@ class Inquest:
 
     def _with_builder(self, case: Case) -> Case:
         """The case with the user's builder, if it has one, which only a worker can call."""
-        if not (case.recipe and (template := self.worker.run(_template, self.load))):
+        if not (case.recipe and (template := supervised(self.worker, _template, self.load))):
             return case
 
         def make(form: Form, sizes: Sizes, seed: int) -> Form:
-            return self.worker.run(_built, self.load, sizes, seed)
+            return supervised(self.worker, _built, self.load, sizes, seed)
 
-        return replace(case, recipe=replace(case.recipe, form=replace(template, make=make)))
+        return replace(case, recipe=replace(case.recipe, form=template.with_space(builder=make)))
 
 
 @isolated()
-def _call(load: _Load, call: Call) -> None:
+def _call(load: _Load, call: WatchedCall) -> None:
     target, (case, framework, _) = load(), call
     adapter = frameworks.framework_named(framework, target.device)
     kernel = BoundKernel(target, frameworks.able_to_run(target.fn, adapter, target.device))
@@ -98,7 +100,7 @@ def _call(load: _Load, call: Call) -> None:
 
 
 @isolated()
-def _failure(load: _Load, call: Call, reason: str, settings: Settings) -> Failure:
+def _failure(load: _Load, call: WatchedCall, reason: str, settings: Settings) -> Failure:
     target, (case, framework, _) = load(), call
     failure = death_on(_with_constants(case, target), reason)
     return with_reproducer(failure, target, settings, framework)
@@ -110,8 +112,8 @@ def _with_constants(case: Case, target: Target) -> Case:
     leaves = trees.leaves((form.positional, form.keywords)).values()
     if not (declared and any(isinstance(each, Ref) and each not in case.args for each in leaves)):
         return case
-    if declared.make and recipe:
-        declared = declared.make(declared, recipe.sizes, recipe.seed)
+    if declared.space.builder and recipe:
+        declared = declared.space.builder(declared, recipe.sizes, recipe.seed)
     return replace(
         case, form=replace(form, positional=declared.positional, keywords=declared.keywords)
     )
@@ -119,16 +121,16 @@ def _with_constants(case: Case, target: Target) -> Case:
 
 def _template(load: _Load) -> Form | None:
     form = _declared(load())
-    return form if form and form.make else None
+    return form if form and form.space.builder else None
 
 
 @isolated()
 def _built(load: _Load, sizes: Sizes, seed: int) -> Form:
     form = _template(load)
     assert form
-    assert form.make
+    assert form.space.builder
     with watched():
-        return form.make(form, sizes, seed)
+        return form.space.builder(form, sizes, seed)
 
 
 def _declared(target: Target) -> Form | None:

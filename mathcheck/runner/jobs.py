@@ -9,10 +9,12 @@ from mathcheck.engine.results import Verdict
 from mathcheck.engine.sweep import Sweep, bind_for_sweep, sweep_part
 from mathcheck.engine.target import Settings, Target
 from mathcheck.engine.verdict import reach_verdict
-from mathcheck.errors import CannotCheck, describe
+from mathcheck.errors import CannotCheck
+from mathcheck.judging.remarks import Gap, Note, NoteKind
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.laws.universal import gradient_runs, runs
 from mathcheck.runner.deaths import Inquest, with_failure
+from mathcheck.runner.supervisor import BrokenOff, broken_off_by, supervised
 from mathcheck.runner.workers import Death, Worker, watched
 
 
@@ -31,26 +33,24 @@ class Job:
     def target(self) -> Target:
         with watched():
             target = self.make(self.dtype)
-        limits = replace(target.limits, contiguous=True) if self.contiguous else target.limits
-        return replace(target, name=self.function, limits=limits, watch=watched)
+        if self.contiguous:
+            limits = replace(target.limits, contiguous=True)
+            target = replace(target, limits=limits, avoids_layouts=True)
+        return replace(target, name=self.function, watch=watched)
 
-    def unchecked(self, reason: str) -> Verdict:
-        return Verdict(self.function, self.op, self.dtype, unchecked=(reason,))
-
-    def broken_off(self, reason: str) -> Verdict:
-        return replace(self.unchecked(f"anything, since {reason}"), is_broken_off=True)
+    def unchecked(self, reason: str, is_broken_off: bool = False) -> Verdict:
+        gaps = (Gap(reason),)
+        return Verdict(self.function, self.op, self.dtype, gaps=gaps, is_broken_off=is_broken_off)
 
 
-def supervise(worker: Worker, job: Job) -> Verdict:
+def verdict_on(worker: Worker, job: Job) -> Verdict:
     """Whatever happens to this job, the other verdicts still stand."""
     try:
         return _survived(worker, job)
-    except Death as death:
-        return job.broken_off(death.outside_a_call)
     except CannotCheck as error:
-        return job.unchecked(str(error))
-    except Exception as error:
-        return job.broken_off(_raised(error))
+        return job.unchecked(str(error), isinstance(error, BrokenOff))
+    except Exception as error:  # In the inquest, say.
+        return job.unchecked(str(broken_off_by(error)), is_broken_off=True)
 
 
 def sweep_in_worker(job: Job, patterns: range) -> Sweep:
@@ -59,10 +59,8 @@ def sweep_in_worker(job: Job, patterns: range) -> Sweep:
 
 def _survived(worker: Worker, job: Job) -> Verdict:
     try:
-        verdict = worker.run(_verdict, job)
+        verdict = supervised(worker, _verdict, job)
     except Death as death:
-        if death.last_call is None:
-            raise
         return _after_death(worker, job, death)
     if any(failure.law in (runs.name, gradient_runs.name) for failure in verdict.failures):
         worker.stop()  # After an error on a GPU, every later call in the process fails too.
@@ -70,17 +68,7 @@ def _survived(worker: Worker, job: Job) -> Verdict:
 
 
 def _verdict(job: Job) -> Verdict:
-    try:
-        return reach_verdict(job.target(), job.settings)
-    except CannotCheck:
-        raise
-    except Exception as error:  # One that a user's law raised may not pickle.
-        return job.broken_off(_raised(error))
-
-
-def _raised(error: BaseException) -> str:
-    where = " ".join(getattr(error, "__notes__", ()))
-    return f"the check itself raised {describe(error)}. {where}".strip()
+    return reach_verdict(job.target(), job.settings)
 
 
 def _after_death(worker: Worker, job: Job, death: Death) -> Verdict:
@@ -88,16 +76,16 @@ def _after_death(worker: Worker, job: Job, death: Death) -> Verdict:
     if case.unusual and job.settings.unusual:
         kind, held = _what_is_unusual(case)
         if kind not in job.settings.strict:
-            rest = supervise(worker, replace(job, settings=replace(job.settings, unusual=False)))
-            return replace(rest, notes=(*rest.notes, f"{kind}: on {held}, {death.reason}"))
+            rest = verdict_on(worker, replace(job, settings=replace(job.settings, unusual=False)))
+            return replace(rest, noted=(*rest.noted, Note(kind, f"on {held}, {death.reason}")))
     failure = Inquest(worker, job.target, death).failure(job.settings)
     rest = Verdict(job.function, job.op, job.dtype)
     if failure.case.layouts and not job.contiguous:
-        rest = supervise(worker, replace(job, contiguous=True))
+        rest = verdict_on(worker, replace(job, contiguous=True))
     return with_failure(replace(rest, framework=framework), failure)
 
 
-def _what_is_unusual(case: Case) -> tuple[str, str]:
+def _what_is_unusual(case: Case) -> tuple[NoteKind, str]:
     """The kind of note, and the input in words."""
     values = np.concatenate([each.ravel() for each in case.wide])
     if count := np.count_nonzero(np.isnan(values)):

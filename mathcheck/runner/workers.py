@@ -23,7 +23,7 @@ from multiprocessing import connection, forkserver
 from multiprocessing.context import BaseContext
 from pathlib import Path
 from queue import LifoQueue
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import psutil
 
@@ -39,6 +39,7 @@ _PRELOADED = ["mathcheck.discovery", "mathcheck.runner.jobs", "mathcheck.propert
 _IMPORT_SECONDS = 20
 _BETWEEN_CALLS = 10
 """In timeouts. There a user's definition may run hundreds of times."""
+_STAGE_BYTES = 256
 _EXIT_SECONDS = 1
 _POLL_SECONDS = 0.05
 
@@ -53,12 +54,14 @@ class Death(Exception):
     was_watched: bool
     """Whether it was calling or importing the user's code."""
 
-    @property
-    def outside_a_call(self) -> str:
-        """The reason, for a death that is no failure of the function."""
-        if self.was_watched:
-            return f"while it was loaded {self.reason}"
-        return f"the check itself died, outside any call of the function: {self.reason}"
+    stage: str
+    """What it had last said that it was doing."""
+
+
+class Stage(NamedTuple):
+    name: str
+    done: float | None = None
+    """The share of it that is done, if that is known."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,9 @@ class _Journal:
     start: Path
     companion: Any
     """The id of a process that works for the worker, or 0."""
+    stage: Any
+    done: Any
+    """The last `Stage` that the worker has reported."""
 
     @property
     def call(self) -> Path:
@@ -109,6 +115,11 @@ def watched(call: object = None) -> Iterator[None]:
 def report_companion(pid: int) -> None:
     """In a worker: this process may take no more memory than the worker."""
     _journal.companion.value = pid
+
+
+def report_stage(name: str, done: float) -> None:
+    """In a worker: what it is doing, for a progress bar and for the message if it dies."""
+    _journal.stage.value, _journal.done.value = name.encode()[: _STAGE_BYTES - 1], done
 
 
 def starting_folder() -> Path:
@@ -183,10 +194,19 @@ class Worker:
     def __init__(
         self, folder: Path, timeout: float, memory: float, stopping: threading.Event
     ) -> None:
-        deadline, returned, companion = (_context().RawValue(kind, 0) for kind in "ddq")
-        self._journal = _Journal(folder, deadline, returned, timeout, Path.cwd(), companion)
+        deadline, returned, companion, done = (_context().RawValue(kind, 0) for kind in "ddqd")
+        stage = _context().RawArray("c", _STAGE_BYTES)
+        self._journal = _Journal(
+            folder, deadline, returned, timeout, Path.cwd(), companion, stage, done
+        )
         self._memory, self._stopping = memory, stopping
         self._pool: futures.ProcessPoolExecutor | None = None
+
+    @property
+    def stage(self) -> Stage:
+        """That of the present call. Until it reports one, it is loading the user's code."""
+        name = self._journal.stage.value.decode(errors="ignore")
+        return Stage(name, self._journal.done.value) if name else Stage("Loading")
 
     def run(self, function: Callable[..., _R], *args: Any) -> _R:
         """Call a module-level function in the process. Raises `Death` if it does not come back."""
@@ -194,7 +214,7 @@ class Worker:
             raise futures.CancelledError
         self._journal.call.write_bytes(pickle.dumps(None))
         self._journal.output.write_bytes(b"")
-        self._journal.deadline.value = 0
+        self._journal.deadline.value, self._journal.stage.value = 0, b""
         future = self._last = (self._pool or self._launch()).submit(function, *args)
         self._journal.returned.value = time.monotonic()
         while not futures.wait([future], _POLL_SECONDS).done:
@@ -273,7 +293,7 @@ class Worker:
             with suppress(pickle.UnpicklingError, EOFError):
                 call = pickle.loads(self._journal.call.read_bytes())
         reason = overrun or flood or self._exit()
-        return Death(reason, call, bool(overrun) and not flood, was_watched)
+        return Death(reason, call, bool(overrun) and not flood, was_watched, self.stage.name)
 
     def _exit(self) -> str:
         code = self._process.exitcode or 0

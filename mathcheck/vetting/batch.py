@@ -17,6 +17,7 @@ from mathcheck.engine.target import Settings
 from mathcheck.errors import CannotCheck
 from mathcheck.frameworks.state import isolated
 from mathcheck.frameworks.triton.pretend_cuda import pretending_cuda
+from mathcheck.judging.remarks import Gap
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.runner.workers import Worker, watched
 from mathcheck.vetting import formats
@@ -85,14 +86,15 @@ def vet(worker: Worker, job: Job) -> Verdict:
         replace(each, detail=_unpacked(each.detail), reproducer=shlex.join(job.command))
         for each in verdict.failures
     )
+    gaps = (*verdict.gaps, *map(Gap, job.unchecked))
     return replace(
         verdict,
         function=str(job.solution),
         op=str(job.problem),
         dtype=job.dtype,
         failures=tuple(failures),
-        notes=tuple(map(_unpacked, verdict.notes)),
-        unchecked=tuple(map(_unpacked, (*verdict.unchecked, *job.unchecked))),
+        noted=tuple(replace(note, text=_unpacked(note.text)) for note in verdict.noted),
+        gaps=tuple(replace(gap, text=_unpacked(gap.text)) for gap in gaps),
     )
 
 

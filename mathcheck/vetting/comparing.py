@@ -19,16 +19,18 @@ from mathcheck.errors import CannotCheck, describe, listed
 from mathcheck.frameworks.state import isolated
 from mathcheck.frameworks.triton.detection import reaches_triton
 from mathcheck.frameworks.triton.faults import OutOfBounds
+from mathcheck.judging.precision import Array, is_identical, is_real
+from mathcheck.judging.remarks import Gap, Topic
 from mathcheck.properties import trees
+from mathcheck.properties.inputs.arguments import HELD
 from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.inputs.forms import HELD
 from mathcheck.properties.inputs.layouts import LAYOUTS
+from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.inputs.regimes import Regime
 from mathcheck.properties.laws import memory, universal
 from mathcheck.properties.laws.failure import Failure
 from mathcheck.properties.laws.universal import runs
-from mathcheck.properties.precision import Array, is_identical, is_real
 from mathcheck.runner.deaths import with_failure
 from mathcheck.runner.workers import watched
 from mathcheck.vetting import fairness
@@ -78,10 +80,12 @@ def search(attempt: Attempt) -> Result:
             raise CannotCheck(_CONSTANT)
         if verdict.status == "passed" and result.launches:
             result = replace(result, discards=run.discards_kernels())
-        unchecked = (*verdict.unchecked, *left_out)
-        if verdict.status == "not checked" and verdict.samples:
-            unchecked = (_TOO_SENSITIVE, *unchecked)
-        return replace(result, verdict=replace(verdict, unchecked=unchecked))
+        gaps = (*verdict.gaps, *map(Gap, left_out))
+        if attempt.limits == Limits():  # The search's only limit is on layouts, which come later.
+            gaps = tuple(gap for gap in gaps if gap.topic is not Topic.DECLARED_LIMITS)
+        if verdict.samples and not verdict.laws:
+            gaps = (Gap(_TOO_SENSITIVE, prevents_pass=True), *gaps)
+        return replace(result, verdict=replace(verdict, gaps=gaps))
 
 
 def spot_check(
@@ -97,8 +101,8 @@ def spot_check(
             return result
         target = replace(run.target, op=replace(run.target.op, common_laws=_ON_ONE_INPUT))
         form = target.op.signature.form(target.ranks[0], None, 0, {})
-        recipes = [Recipe(form, form.usual, source="given")]
-        recipes += [Recipe(form, form.usual, _ACROSS_BLOCKS, revealing=True)] * varied
+        recipes = [Recipe(form, form.space.usual, source="given")]
+        recipes += [Recipe(form, form.space.usual, _ACROSS_BLOCKS, revealing=True)] * varied
         cases = [each.build(attempt.gradients) for each in recipes]
         inputs = (
             _as_input(_tiled(like, case) if like else case, layout)

@@ -5,6 +5,8 @@ from typing import Any
 
 import torch
 
+from mathcheck.frameworks import pairing
+
 
 def weights_of(fn: Any) -> dict[str, Any]:
     is_module = isinstance(fn, torch.nn.Module)
@@ -12,13 +14,11 @@ def weights_of(fn: Any) -> dict[str, Any]:
 
 
 def copy_weights(source: Mapping[str, Any], fn: Any) -> list[str]:
-    """Pair them by name, and the rest by shape in their order. Returns those that changed."""
+    """Returns the names of those that changed."""
     own, changed = weights_of(fn), []
-    unpaired = [name for name in source if name not in own]
-    for name, weight in own.items():
-        candidates = [name] if name in source else unpaired
-        if other := next((each for each in candidates if source[each].shape == weight.shape), None):
-            unpaired = [each for each in unpaired if each != other]
-            changed += [name] * (not torch.equal(weight, source[other].to(weight)))
-            weight.copy_(source[other])
+    for name, twin in pairing.pair(own, source, by_order=True).items():
+        is_fitting = own[name].shape == source[twin].shape
+        if is_fitting and not pairing.is_same_weight(own[name], source[twin]):
+            own[name].copy_(source[twin])
+            changed.append(name)
     return changed

@@ -6,18 +6,12 @@ import warnings
 from typing import Any, NamedTuple
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 from torch.utils.flop_counter import flop_registry
 
+from mathcheck.cost import Meter
+from mathcheck.frameworks.torch import private
 from mathcheck.frameworks.triton.pretend_cuda import pretending_cuda
 from mathcheck.vetting.problem import Problem, Sizes
-
-_FLOPS_PER_ELEMENT = 128
-"""A CPU does about this many operations of a matrix product while it writes one element."""
-
-_ELEMENTS_PER_CALL = 256
-"""So that a long loop of small steps, as in a recurrent network, has a price."""
 
 _MOST_CALLS = 3000
 """The meta device takes about a second over these. The deepest common networks make 1,500."""
@@ -45,31 +39,26 @@ class Cost(NamedTuple):
 
 def cost(problem: Problem, sizes: Sizes) -> Cost:
     """Raises whatever the problem raises at these sizes. `TOO_COSTLY` is too large to measure."""
-    meter = _Meter()
+    run = _Metered()
     try:
-        return meter.measure(problem, sizes, "meta")
+        return run.measure(problem, sizes, "meta")
     except (RuntimeError, TypeError) as error:
         if not _NEEDS_VALUES.search(str(error)):
             raise
-    if meter.total > _MOST_REAL_ELEMENTS:
-        return Cost(TOO_COSTLY, meter.narrowest)
-    return _Meter(_MOST_REAL_ELEMENTS).measure(problem, sizes, "cpu")
+    if run.meter.total > _MOST_REAL_ELEMENTS:
+        return Cost(TOO_COSTLY, run.narrowest)
+    return _Metered(_MOST_REAL_ELEMENTS).measure(problem, sizes, "cpu")
 
 
 class _Exhausted(BaseException):
     """Not an `Exception`, so that the measured code does not catch it."""
 
 
-class _Meter(TorchDispatchMode):  # type: ignore[misc]
+class _Metered(private.DispatchMode):
     def __init__(self, limit: float = TOO_COSTLY) -> None:
         super().__init__()
-        self.limit, self.total, self.calls, self.is_building = limit, 0.0, 0, True
+        self.limit, self.meter, self.calls, self.is_building = limit, Meter(), 0, True
         self.narrowest = math.inf
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        """Nothing is compiled here, and importing the compiler takes a second."""
-        return False
 
     def measure(self, problem: Problem, sizes: Sizes, device: str) -> Cost:
         with torch.device(device), torch.no_grad(), torch.random.fork_rng(devices=[]):
@@ -80,29 +69,30 @@ class _Meter(TorchDispatchMode):  # type: ignore[misc]
                     definition(*draw())
             except _Exhausted:
                 return Cost(TOO_COSTLY, self.narrowest)
-        return Cost(self.total, self.narrowest)
+        return Cost(self.meter.total, self.narrowest)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        is_item = func is torch.ops.aten._local_scalar_dense.default
+        is_item = func is private.READS_A_NUMBER
         if is_item and self.is_building and args[0].is_meta:
             return 0  # Constructors read such things as dropout rates, which change no shape.
         result = _remembering(func, args, kwargs or {})
         if _NORMS.search(func.__name__) and result[1].numel() and _takes_means(func, args):
             self.narrowest = min(self.narrowest, result[0].numel() / result[1].numel())
-        if not func.is_view and not func._schema.is_mutable:
-            tensors = [leaf for leaf in tree_leaves(result) if isinstance(leaf, torch.Tensor)]
-            self.total += _ELEMENTS_PER_CALL + sum(tensor.numel() for tensor in tensors)
+        if not (func.is_view or private.writes_in_place(func)):
+            tensors = [leaf for leaf in private.flatten(result)[0] if torch.is_tensor(leaf)]
+            self.meter.operations += 1
+            self.meter.made(sum(tensor.numel() for tensor in tensors))
             self.calls += any(tensor.is_meta for tensor in tensors)
         if flops := flop_registry.get(func.overloadpacket):
-            self.total += flops(*args, **(kwargs or {}), out_val=result) / _FLOPS_PER_ELEMENT
-        if self.calls > _MOST_CALLS or self.total > self.limit:
+            self.meter.multiplications += flops(*args, **(kwargs or {}), out_val=result) // 2
+        if self.calls > _MOST_CALLS or self.meter.total > self.limit:
             raise _Exhausted
         return result
 
 
 def _remembering(func: Any, args: Any, kwargs: Any) -> Any:
     """The meta device works out shapes in Python, and a network asks for the same ones often."""
-    leaves = tree_leaves((args, kwargs))
+    leaves = private.flatten((args, kwargs))[0]
     tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
     is_view = func.is_view or torch.Tag.inplace_view in func.tags
     if is_view or not (tensors and all(tensor.is_meta for tensor in tensors)):
@@ -113,12 +103,14 @@ def _remembering(func: Any, args: Any, kwargs: Any) -> Any:
             return args[0]
         layouts, tree = known
         made = (torch.empty_strided(*at, dtype=dtype, device="meta") for *at, dtype in layouts)
-        return tree_unflatten(made, tree)
+        return private.unflatten(made, tree)
     result = func(*args, **kwargs)
-    results, tree = tree_flatten(result)
+    results, tree = private.flatten(result)
     if result is args[0]:
         _RESULTS[key] = None
-    elif not func._schema.is_mutable and all(getattr(each, "is_meta", False) for each in results):
+    elif not private.writes_in_place(func) and all(
+        getattr(each, "is_meta", False) for each in results
+    ):
         _RESULTS[key] = [*map(_described, results)], tree
     return result
 
@@ -130,5 +122,5 @@ def _described(leaf: Any) -> Any:
 
 def _takes_means(func: Any, args: Any) -> bool:
     """In eval mode a batch norm has them already."""
-    named = dict(zip((each.name for each in func._schema.arguments), args, strict=False))
+    named = dict(zip(private.positional_names(func), args, strict=False))
     return bool(named.get("training", "no_training" not in func.__name__))

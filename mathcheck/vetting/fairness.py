@@ -6,6 +6,7 @@ from mathcheck.engine.results import Verdict
 from mathcheck.engine.target import Settings, Target
 from mathcheck.engine.verdict import reach_verdict
 from mathcheck.errors import CannotCheck, listed
+from mathcheck.judging.remarks import Gap
 from mathcheck.vetting.referee import Referee, Remote
 
 
@@ -16,7 +17,7 @@ def fair_verdict(target: Target, referee: Remote, settings: Settings) -> Verdict
     if is_small and (shared := statistical & referee.ask(Referee.broken_laws, settings)):
         verdict = reach_verdict(without_statistics(target), settings)
         lack = f"small errors, since the problem's own code breaks {listed(sorted(shared))}"
-        verdict = replace(verdict, unchecked=(*verdict.unchecked, lack))
+        verdict = replace(verdict, gaps=(*verdict.gaps, Gap(lack)))
     return without_shared_failures(verdict, referee)
 
 

@@ -8,8 +8,8 @@ from itertools import chain
 from mathcheck.engine.results import Verdict
 from mathcheck.errors import CannotCheck, listed
 from mathcheck.frameworks.triton.faults import TooSlow
+from mathcheck.judging.remarks import Gap, Note, NoteKind, Topic
 from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.laws.failure import Failure
 from mathcheck.properties.laws.memory import (
     ignores_uninitialised_memory,
@@ -26,8 +26,8 @@ from mathcheck.runner.deaths import with_failure
 from mathcheck.runner.workers import Worker
 from mathcheck.vetting import other_sizes, shrinking
 from mathcheck.vetting.attempt import Attempt, Result
+from mathcheck.vetting.attempts import Attempts
 from mathcheck.vetting.problem import NotBuilt, Sizes
-from mathcheck.vetting.supervision import Supervisor
 
 _QUICK, _BRIEF, _AFFORDABLE = 2**8, 2**9, 2**12
 """The most interpreted accesses in a call, at 0.5 ms each: for a search, for one more input after
@@ -59,11 +59,11 @@ def judge(worker: Worker, workloads: Sequence[Attempt]) -> Verdict:
     """The first workload gets the whole search, and each other one input."""
     if workloads[0].device != "cpu":
         worker.stop()  # One that has started CUDA cannot fork a companion that uses it.
-    run = Supervisor(worker)
+    run = Attempts(worker)
     try:
         verdict = _Judge(run).verdict(*workloads)
     except CannotCheck as error:
-        verdict = Verdict("", "", workloads[0].dtype or "", unchecked=(str(error),))
+        verdict = Verdict("", "", workloads[0].dtype or "", gaps=(Gap(str(error)),))
     finally:
         worker.stop()
     sizes = _sizes_tried(run.tried, workloads[0].problem.sizes)
@@ -72,10 +72,10 @@ def judge(worker: Worker, workloads: Sequence[Attempt]) -> Verdict:
 
 @dataclass
 class _Judge:
-    run: Supervisor
-    beyond: list[tuple[str, Failure]] = field(default_factory=list)
+    run: Attempts
+    beyond: list[tuple[NoteKind, Failure]] = field(default_factory=list)
     """The faults that the problem does not ask about, each under its kind of note."""
-    unchecked: list[str] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
 
     def verdict(self, first: Attempt, *others: Attempt) -> Verdict:
         attempt, result = self._first_search(first)
@@ -90,8 +90,6 @@ class _Judge:
         verdict = result.verdict
         if verdict.status != "passed":
             return verdict
-        if lack := [each for each in verdict.unchecked if each.startswith("gradients")]:
-            return replace(verdict, laws={}, unchecked=tuple(lack))
         found = chain(self._longer(attempt) if result.launches else (), self._workloads(others))
         for other, spot in found:
             if spot.verdict.failures and (it := self._settled(other, spot)[1].verdict).failures:
@@ -99,12 +97,8 @@ class _Judge:
         self._try_beyond_the_problem(attempt, result)
         for _, failure in self.beyond if first.settings.strict else ():
             verdict = with_failure(verdict, failure)
-        # Other layouts were tried apart from the search.
-        stated = (each for each in verdict.unchecked if repr(Limits(contiguous=True)) not in each)
-        notes = (f"{kind}: {failure.detail}" for kind, failure in self.beyond)
-        return replace(
-            verdict, notes=(*verdict.notes, *notes), unchecked=(*stated, *self.unchecked)
-        )
+        notes = (Note(kind, failure.detail) for kind, failure in self.beyond)
+        return replace(verdict, noted=(*verdict.noted, *notes), gaps=(*verdict.gaps, *self.gaps))
 
     def _first_search(self, attempt: Attempt) -> tuple[Attempt, Result]:
         """At the largest sizes at which the interpreter is quick, or else at the smallest."""
@@ -137,7 +131,7 @@ class _Judge:
             with suppress(CannotCheck):
                 again = self.run.spot_check(other, like=failure)
                 again = again if again.verdict.failures else self.run.search(other)
-                if again.verdict.status == "passed":
+                if again.verdict.laws and not again.verdict.failures:
                     self._set_aside("size", _differences(attempt.sizes, other.sizes), result)
                     return other, again
                 failing += [(other, again)] * bool(again.verdict.failures)
@@ -168,10 +162,12 @@ class _Judge:
         real = attempt.problem.sizes
         if attempt.sizes == real or not attempt.has_triton:
             return attempt, result
-        needed, _, fault = self.run.dry_run(attempt, real)
+        needed, _, fault, stopped = self.run.dry_run(attempt, real)
         if fault:
             failure = runs.failure(result.case, f"at the real sizes, {fault}")
             return attempt, replace(result, verdict=with_failure(result.verdict, failure))
+        if stopped:
+            self.gaps.append(Gap(f"which kernels the real sizes launch, past {stopped}"))
         if not (missing := needed - self.run.dry_run(attempt, attempt.sizes).kernels):
             return attempt, result
         longer = self.run.ask(other_sizes.longer, attempt.problem, attempt.solution, attempt.sizes)
@@ -216,8 +212,8 @@ class _Judge:
             try:
                 yield other, self.run.spot_check(other)
             except CannotCheck as error:
-                self.unchecked.append(
-                    f"the workload {_differences(other.problem.sizes, {})}: {error}"
+                self.gaps.append(
+                    Gap(f"the workload {_differences(other.problem.sizes, {})}: {error}")
                 )
 
     def _try_beyond_the_problem(self, attempt: Attempt, result: Result) -> None:
@@ -228,10 +224,10 @@ class _Judge:
             self.beyond.append(("tf32", _rounds_to_tf32(result.case)))
         is_slow = attempt.is_large or result.accesses > _BRIEF
         if is_slow and not attempt.settings.strict:
-            self.unchecked.append("other sizes, layouts and dtypes, which --strict tries")
+            self.gaps.append(Gap("other sizes, layouts and dtypes, which --strict tries"))
             return
         dtype = "bfloat16" if is_wide else "float32"
-        trials: list[tuple[str, str, Attempt, Sequence[str]]] = [
+        trials: list[tuple[NoteKind, str, Attempt, Sequence[str]]] = [
             ("dtype", dtype, replace(attempt, dtype=dtype), ())
         ]
         if not attempt.limits.contiguous:
@@ -245,19 +241,19 @@ class _Judge:
                 other = replace(other, most_accesses=_AFFORDABLE)
                 self._set_aside(kind, what, self.run.spot_check(other, layouts=layouts))
             except CannotCheck as error:
-                self.unchecked.append(f"{what} ({error})")
+                self.gaps.append(Gap(f"{what} ({error})"))
 
-    def _set_aside(self, kind: str, what: str, result: Result) -> None:
+    def _set_aside(self, kind: NoteKind, what: str, result: Result) -> None:
         """Record what happened outside the problem. To refuse such input is no fault."""
         for failure in result.verdict.failures[:1]:
             if result.refuses:
-                self.unchecked.append(f"{what} ({failure.detail})")
+                self.gaps.append(Gap(f"{what} ({failure.detail})"))
             else:
                 layouts = ", ".join(f"{name} {how}" for name, how in failure.case.layouts.items())
                 detail = f"with {layouts or what}: {failure.detail}"
                 self.beyond.append((kind, replace(failure, detail=detail)))
         if kind == "layout":
-            self.unchecked += [each for each in result.verdict.unchecked if " input (" in each]
+            self.gaps += [gap for gap in result.verdict.gaps if gap.topic is Topic.LAYOUTS]
 
     def _nearer(self, attempt: Attempt) -> tuple[list[Attempt], other_sizes.Nearer]:
         nearer = self.run.ask(other_sizes.nearer, attempt.problem, attempt.solution, attempt.sizes)

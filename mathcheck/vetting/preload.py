@@ -8,13 +8,14 @@ import hypothesis
 from hypothesis import strategies
 from hypothesis.configuration import set_hypothesis_home_dir
 
+from mathcheck.frameworks.torch.private import COMPILER
 from mathcheck.runner.workers import importing_quickly
 
 _MODULES = (
-    "torch._dynamo",  # The meta device imports it.
+    COMPILER,  # The meta device imports it.
     "ml_dtypes",
     "scipy.special",
-    "mathcheck.frameworks.torch",
+    "mathcheck.frameworks.torch.adapter",
     "mathcheck.vetting.batch",
     "triton.compiler.code_generator",
     "triton.runtime.interpreter",

@@ -16,17 +16,23 @@ import torch
 from mathcheck import frameworks
 from mathcheck.arguments import make_target
 from mathcheck.definitions.bound import Traced
+from mathcheck.definitions.weights import is_constant
 from mathcheck.engine.target import Settings, Target
 from mathcheck.engine.verdict import Input, judge_inputs, reach_verdict
+from mathcheck.frameworks.base import Held
 from mathcheck.frameworks.state import seeded
+from mathcheck.frameworks.torch import private
+from mathcheck.judging.precision import FLOAT32, FLOAT64, Array
+from mathcheck.judging.remarks import Gap
+from mathcheck.judging.residuals import Baseline
 from mathcheck.marks import unmarked
 from mathcheck.properties import trees
 from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.inputs.forms import Form, Sizes
+from mathcheck.properties.inputs.forms import Form
+from mathcheck.properties.inputs.shapes import Sizes
 from mathcheck.properties.laws.failure import Failure
 from mathcheck.properties.laws.universal import EVERY_FUNCTION
-from mathcheck.properties.oracle import Baseline, Estimate
-from mathcheck.properties.precision import FLOAT32, FLOAT64, Array
+from mathcheck.properties.oracle import Estimate
 from mathcheck.runner import companion
 from mathcheck.vetting.attempt import Attempt, running_on
 from mathcheck.vetting.copying import weights_of
@@ -34,9 +40,6 @@ from mathcheck.vetting.problem import Buffer
 from mathcheck.vetting.task import Task
 
 _R = TypeVar("_R")
-
-Held = Mapping[str, tuple[Array, bool]]
-"""A module's real arrays by name, and whether each is trained."""
 
 
 class Referee:
@@ -54,19 +57,19 @@ class Referee:
         given = inputs() if callable(inputs) else inputs
         return self._task.case(given), trees.mapped(lambda _, leaf: unmarked(leaf), given)
 
-    def target(self, held: Held, buffers: tuple[Buffer, ...]) -> tuple[Target, bool]:
+    def target(self, held: Mapping[str, Held], buffers: tuple[Buffer, ...]) -> tuple[Target, bool]:
         """For a solution that holds these arrays, and whether its inputs have a builder.
 
         It lacks the function, the oracle and the laws, which cannot travel.
         """
         self._op = (target := self._target(held, buffers)).op
         bare: Any = None
-        op = replace(self._op, oracle=bare, common_laws=())
-        return replace(target, fn=bare, op=op, said={}), bool(self._form.make)
+        op = replace(self._op, oracle=bare, common_laws=(), as_torch=None)
+        return replace(target, fn=bare, op=op, said={}), bool(self._form.space.builder)
 
     def built(self, sizes: Sizes, seed: int) -> Form:
-        assert self._form.make
-        return self._form.make(self._form, sizes, seed)
+        assert self._form.space.builder
+        return self._form.space.builder(self._form, sizes, seed)
 
     def oracle(self, member: str, *args: Any) -> Any:
         found = getattr(self._op.oracle, member)
@@ -103,7 +106,7 @@ class Referee:
         with seeded(self._attempt.settings.seed):
             return self._task.inputs(buffers)
 
-    def _target(self, held: Held, buffers: tuple[Buffer, ...]) -> Target:
+    def _target(self, held: Mapping[str, Held], buffers: tuple[Buffer, ...]) -> Target:
         attempt, task = self._attempt, self._task
         target = make_target(
             _module_holding(held),
@@ -135,16 +138,16 @@ class Remote:
         answer: _R = companion.call(_served, self._device, method, self._referee, *args)
         return answer
 
-    def target(self, fn: Any, held: Held, buffers: tuple[Buffer, ...]) -> Target:
+    def target(self, fn: Any, held: Mapping[str, Held], buffers: tuple[Buffer, ...]) -> Target:
         target, has_builder = self.ask(Referee.target, held, buffers)
         signature: Any = target.op.signature
         if has_builder:
-            signature = replace(signature, only=replace(signature.only, make=self._built))
+            signature = replace(signature, only=signature.only.with_space(builder=self._built))
         op = replace(target.op, signature=signature, oracle=self, common_laws=EVERY_FUNCTION)
         return replace(target, fn=fn, op=op, said={"fn": fn, "op": op.name, "inputs": None})
 
     @property
-    def caveats(self) -> Sequence[str]:
+    def caveats(self) -> Sequence[Gap]:
         return list(self.ask(Referee.oracle, "caveats"))
 
     def why_no_gradients(self, given: bool) -> str | None:
@@ -168,7 +171,7 @@ class Remote:
         return self.ask(Referee.built, sizes, seed)
 
 
-def held_by(fn: Any, dtype: str, attempt: Attempt) -> Held:
+def held_by(fn: Any, dtype: str, attempt: Attempt) -> Mapping[str, Held]:
     """The arrays of a module that become arguments of each case.
 
     A large network keeps its random weights to itself, unless their gradients are wanted. They
@@ -177,7 +180,7 @@ def held_by(fn: Any, dtype: str, attempt: Attempt) -> Held:
     held = frameworks.framework_named("torch").prepare(fn, dtype).held()
     if attempt.gradients or not attempt.is_large:
         return held
-    return {name: it for name, it in held.items() if (it[0] == it[0].flat[:1]).all()}
+    return {name: it for name, it in held.items() if is_constant(it.values)}
 
 
 def _served(device: str, function: Callable[..., Any], *args: Any) -> Any:
@@ -185,15 +188,15 @@ def _served(device: str, function: Callable[..., Any], *args: Any) -> Any:
         return function(*args)
 
 
-def _module_holding(held: Held) -> Any:
+def _module_holding(held: Mapping[str, Held]) -> Any:
     """All that `compare` needs of a solution before it calls it."""
     root, adapter = torch.nn.Module(), frameworks.framework_named("torch")
-    for name, (values, is_trained) in held.items():
+    for name, it in held.items():
         module, (*path, key) = root, name.split(".")
         for step in path:
-            module = module._modules.setdefault(step, torch.nn.Module())
-        store = module._parameters if is_trained else module._buffers
-        store[key] = adapter.from_numpy(values.copy())
+            module = vars(module)[private.CHILDREN].setdefault(step, torch.nn.Module())
+        store = vars(module)[private.PARAMETERS if it.is_parameter else private.BUFFERS]
+        store[key] = adapter.from_numpy(it.values.copy()).requires_grad_(it.requires_grad)
     return root
 
 

@@ -9,16 +9,16 @@ import numpy as np
 import torch
 
 from mathcheck import frameworks
-from mathcheck.definitions.calls import Call
+from mathcheck.definitions.calls import CallArguments
 from mathcheck.definitions.definition import Definition
 from mathcheck.engine.parameters import Parameters
 from mathcheck.frameworks.state import seeded
+from mathcheck.judging.precision import DTYPES, FLOAT32, Array, Precision
 from mathcheck.marks import fixed, out
 from mathcheck.properties import trees
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.inputs.regimes import PLAIN, Regime
-from mathcheck.properties.precision import DTYPES, FLOAT32, Array, Precision
 from mathcheck.vetting.problem import Buffer, Problem, Sizes
 from mathcheck.vetting.structure import structure_of
 
@@ -80,7 +80,9 @@ class Task:
     def case(self, arguments: Sequence[Any], regime: Regime | None = None) -> Case:
         """What `inputs` gave: as it is, or with the values of a regime."""
         forward = getattr(self.definition, "forward", self.definition)
-        form = Call.built(arguments).form([each.name for each in Parameters.of(forward).open])
+        form = CallArguments.built(arguments).form(
+            [each.name for each in Parameters.of(forward).open]
+        )
         form = replace(form, dtype=Precision.of(self.dtype))
         return (Recipe(form, {}, (regime,)) if regime else Recipe(form, {}, source="given")).build()
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from mathcheck import reference
+from mathcheck.judging.precision import Array
 from mathcheck.properties.bounds import Given
 from mathcheck.properties.causes.evidence import SMALL_CONSTANTS, inside, mistake
-from mathcheck.properties.precision import Array
 
 _STABLE_SOFTPLUS = (
     "Use max(x, 0) + log1p(exp(−|x|)) for softplus, and −softplus(−x) for log_sigmoid."

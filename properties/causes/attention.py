@@ -5,12 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from mathcheck import reference
+from mathcheck.judging.precision import Array
 from mathcheck.properties.bounds import Given
 from mathcheck.properties.causes.evidence import inside, mistake
 from mathcheck.properties.causes.softmax import PROBABILITIES, softmax
 from mathcheck.properties.causes.sums import Step
 from mathcheck.properties.laws.attention import visible
-from mathcheck.properties.precision import Array
 
 
 def _scale(given: Given, q: Array) -> float:

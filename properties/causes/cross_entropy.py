@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from mathcheck import reference
+from mathcheck.judging.precision import Array, is_real
 from mathcheck.properties.bounds import Given
 from mathcheck.properties.causes.activations import sigmoid
 from mathcheck.properties.causes.evidence import (
@@ -19,7 +20,6 @@ from mathcheck.properties.causes.evidence import (
 from mathcheck.properties.causes.softmax import LOG_PROBABILITIES, log_softmax
 from mathcheck.properties.causes.sums import SUM, Step
 from mathcheck.properties.laws.trial import Trial
-from mathcheck.properties.precision import Array, is_real
 
 _SKIP_ZEROS = "Use xlogy, or select the terms whose target is not 0."
 _FROM_LOGITS = "Use max(x, 0) − x·t + log1p(exp(−|x|))."

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from mathcheck.judging.claims import Claim
+from mathcheck.judging.precision import Array, is_real
 from mathcheck.properties.bounds import Given
-from mathcheck.properties.claims import Claim
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.forms import Axis
 from mathcheck.properties.laws.law import Inapplicable, Law
 from mathcheck.properties.laws.trial import Trial
-from mathcheck.properties.precision import Array, is_real
 
 LONG = 1000
 """Of the trials with this many elements only a few are kept, so each of them counts."""
@@ -194,7 +194,9 @@ class Mistake:
         if self.of_gradient:
             (g,) = trial.cotangents
             if given.reduction != "none":
-                g = given.spread(g, x.shape if trial.case.form.flat else x.sum(given.axis).shape)
+                g = given.spread(
+                    g, x.shape if trial.case.form.space.flat else x.sum(given.axis).shape
+                )
             arrays.append(g if g.ndim == x.ndim else given.unreduced(g))
         rows = [
             _axis_last(trial, values.astype(working) if is_real(values) else values)
@@ -263,13 +265,13 @@ def afford(affordable: bool) -> None:
 def _axis_last(trial: Trial, values: Array) -> Array:
     if trial.axis == ():
         return values[..., None]
-    if trial.case.form.flat:
+    if trial.case.form.space.flat:
         return values.reshape(-1)
     along_axis = isinstance(trial.axis, int) and values.ndim == trial.args[0].ndim
     return np.moveaxis(values, trial.axis, -1) if along_axis else values  # type: ignore[arg-type]
 
 
 def _axis_back(trial: Trial, values: Array) -> Array:
-    if trial.case.form.flat:
+    if trial.case.form.space.flat:
         return values.reshape(trial.args[0].shape)
     return np.moveaxis(values, -1, trial.axis) if isinstance(trial.axis, int) else values

@@ -7,11 +7,11 @@ from functools import partial
 
 import numpy as np
 
+from mathcheck.judging.precision import DTYPES, FLOAT8, FLOAT32, Array, Precision, is_real
 from mathcheck.properties.causes.evidence import Cause, Evidence
 from mathcheck.properties.laws import universal
 from mathcheck.properties.laws.trial import Trial
 from mathcheck.properties.oracle import exact
-from mathcheck.properties.precision import DTYPES, FLOAT8, FLOAT32, Array, Precision, is_real
 
 _TF32_EPS, _DROPPED = 2.0**-10, np.uint32(0x1FFF)
 """TF32 keeps 10 of float32's 23 bits."""
@@ -37,7 +37,7 @@ def wrong_factor(evidence: Evidence) -> Iterator[Cause]:
     miss = claim.worst()
 
     def times(factor: float, power: int, trial: Trial) -> tuple[Array | None, ...]:
-        n = trial.args[0].size if trial.case.form.flat else trial.n
+        n = trial.args[0].size if trial.case.form.space.flat else trial.n
         return (
             *[None] * position,
             evidence.claims(trial)[position].expected * factor * float(n) ** power,

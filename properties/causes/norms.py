@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from mathcheck.judging.precision import Array
 from mathcheck.properties.bounds import Given
 from mathcheck.properties.causes.evidence import BLOCKS, Causes, inside, mistake
 from mathcheck.properties.causes.sums import (
@@ -13,7 +14,6 @@ from mathcheck.properties.causes.sums import (
     deviations,
     one_pass_variance,
 )
-from mathcheck.properties.precision import Array
 
 
 def _power(x: Array) -> Array:

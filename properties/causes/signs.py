@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from mathcheck.judging.precision import Array, is_real
 from mathcheck.properties.causes.evidence import Cause, Evidence
 from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.inputs.regimes import KEY_REGIMES
 from mathcheck.properties.laws import memory, universal
 from mathcheck.properties.laws.law import Broken, Inapplicable
 from mathcheck.properties.laws.trial import Trial
-from mathcheck.properties.precision import Array, is_real
 
 LOST_AXIS = Cause(
     "A maximum or a sum has lost its axis, and broadcasts along the wrong one.",

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from mathcheck.judging.precision import Array
 from mathcheck.properties.bounds import Given
 from mathcheck.properties.causes.evidence import (
     BLOCKS,
@@ -20,7 +21,6 @@ from mathcheck.properties.causes.evidence import (
 )
 from mathcheck.properties.causes.signs import LOST_AXIS
 from mathcheck.properties.causes.sums import SUM, Step
-from mathcheck.properties.precision import Array
 
 Normaliser = tuple[Array, Array]
 

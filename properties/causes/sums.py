@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from mathcheck.judging.precision import Array
 from mathcheck.properties.bounds import Given
 from mathcheck.properties.causes.evidence import (
     BLOCKS,
@@ -15,7 +16,6 @@ from mathcheck.properties.causes.evidence import (
     mistake,
     padded,
 )
-from mathcheck.properties.precision import Array
 
 Step = Callable[..., Array]
 

@@ -7,19 +7,12 @@ from functools import partial
 
 import numpy as np
 
+from mathcheck.judging.precision import Array
+from mathcheck.properties.inputs.arguments import Argument, Domain, Draw
 from mathcheck.properties.inputs.domains import Real
-from mathcheck.properties.inputs.forms import (
-    EVERY_REGIME,
-    Argument,
-    Axis,
-    Domain,
-    Draw,
-    Form,
-    Options,
-    Stress,
-)
+from mathcheck.properties.inputs.forms import Axis, Form, Options
 from mathcheck.properties.inputs.regimes import MASKS, PLAIN, Regime
-from mathcheck.properties.precision import Array
+from mathcheck.properties.inputs.space import EVERY_REGIME, Space, Stress
 
 _OFFSET_GAIN = 40
 """A score is a product, so it goes further than an input: offsets reach 4e5."""
@@ -132,14 +125,12 @@ class Attention:
             stresses += [Stress((queries,), (1, 33, 64, 129, 300), 6)]
         usual = {"batch": 2, "heads": 3, queries: 5, keys: 7, "dim": 16}
         round_sizes = {"batch": 1, "heads": 2, queries: 128, keys: 128, "dim": 64}
-        return Form(
-            arguments[:arity],
-            (q,),
-            options=options,
+        space = Space(
             usual=usual,
             round=round_sizes,
             lengths=both,
-            apart=("heads", "batch"),
+            independent=("heads", "batch"),
             stresses=tuple(stresses),
             realistic=({"batch": 1, "heads": 2, queries: 64, keys: 192, "dim": 64},),
         )
+        return Form(arguments[:arity], (q,), options=options, space=space)

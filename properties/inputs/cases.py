@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mathcheck.properties.inputs.forms import HELD, Form, factored, shape_of
+from mathcheck.judging.precision import Array, widen
+from mathcheck.properties.inputs.arguments import HELD
+from mathcheck.properties.inputs.forms import Form
 from mathcheck.properties.inputs.layouts import laid_out
-from mathcheck.properties.precision import Array, widen
+from mathcheck.properties.inputs.shapes import factored, shape_of
 
 if TYPE_CHECKING:
     from mathcheck.properties.inputs.recipes import Recipe
@@ -139,13 +141,13 @@ class Case:
 
     def merged_into(self, form: Form) -> Self | None:
         """The same values in a form of lower rank, merging the axes on each side of the op's."""
-        (length, *_), dims, shape = form.lengths, form.arguments[0].dims, self.wide[0].shape
+        (length, *_), dims, shape = form.space.lengths, form.arguments[0].dims, self.wide[0].shape
         at, to = self.form.arguments[0].dims.index(length), dims.index(length)
-        sizes = dict.fromkeys(form.usual, 1) | {length: shape[at]}
+        sizes = dict.fromkeys(form.space.usual, 1) | {length: shape[at]}
         for side, names in ((shape[:at], dims[:to]), (shape[at + 1 :], dims[to + 1 :])):
-            if names or form.flat:
+            if names or form.space.flat:
                 sizes[str(names[0]) if names else length] *= math.prod(side)
-        is_alike = (form.flat, form.variant) == (self.form.flat, self.form.variant)
+        is_alike = (form.space.flat, form.variant) == (self.form.space.flat, self.form.variant)
         if not is_alike or form.elements(sizes) != math.prod(shape):
             return None
         return replace(self, form=form).with_arrays(

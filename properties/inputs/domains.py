@@ -5,17 +5,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mathcheck.properties.inputs.forms import Domain, Draw, Source, factored, shape_of
+from mathcheck.judging import masks
+from mathcheck.judging.precision import Array, Precision, widen
+from mathcheck.properties.inputs.arguments import Domain, Draw, Origin
 from mathcheck.properties.inputs.regimes import FILLS, LARGEST, MASKS, Regime
-from mathcheck.properties.precision import Array, Precision, widen
+from mathcheck.properties.inputs.shapes import factored, shape_of
 
 SMALLEST_PROBABILITY = 1e-30
 """Smaller ones are made 0. Libraries clamp below this, each in its own way."""
-
-
-def large_mask(precision: Precision) -> float:
-    """The finite value with which people mask logits."""
-    return -1e9 if precision.max > 1e9 else -LARGEST
 
 
 @dataclass(frozen=True)
@@ -107,7 +104,7 @@ class Logits(Real):
 
     def _fill(self, regime: Regime, precision: Precision) -> float:
         if regime.fill == "large" or regime.fill not in self.fills or regime.mask == "all":
-            return large_mask(precision)
+            return masks.usual(precision)
         return -np.inf if regime.fill == "-inf" else -precision.max
 
 
@@ -120,7 +117,7 @@ class Parameter(Domain):
     """What a module holds for it."""
     keeps_sign: bool = False
 
-    def whole(self, shape: tuple[int, ...], source: Source) -> Array | None:
+    def whole(self, shape: tuple[int, ...], source: Origin) -> Array | None:
         return self.given if source == "given" else None
 
     def make(self, draw: Draw) -> Array:
@@ -243,8 +240,8 @@ class Flags(Domain):
     dtype = "bool"
 
     def make(self, draw: Draw) -> Array:
-        masks = list(MASKS.values())
-        flags = ~masks[draw.variant % len(masks)](draw.rng, draw.rows, draw.n)
+        kinds = list(MASKS.values())
+        flags = ~kinds[draw.variant % len(kinds)](draw.rng, draw.rows, draw.n)
         if draw.source == "regimes" and draw.variant % 5 == 4:  # As padding leaves a row.
             flags[-1] = False
         return flags

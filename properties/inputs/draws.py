@@ -64,10 +64,12 @@ def recipes(
             draw(st.sampled_from(shapes)), regimes=crossed, variant=variant, source="regimes"
         )
     form = draw(st.sampled_from(forms))
-    sizes = {dim: draw(st.integers(1, min(usual + 2, 99))) for dim, usual in form.usual.items()}
+    sizes = {
+        dim: draw(st.integers(1, min(usual + 2, 99))) for dim, usual in form.space.usual.items()
+    }
     along = None
-    if form.stresses:
-        stress = draw(st.sampled_from(form.stresses))
+    if form.space.stresses:
+        stress = draw(st.sampled_from(form.space.stresses))
         rest = form.elements({**sizes, **dict.fromkeys(stress.dims, 1)})
         longest = min(
             max(stress.lengths), max(2, int((_ELEMENTS / max(rest, 1)) ** (1 / len(stress.dims))))

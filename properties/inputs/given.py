@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from mathcheck.judging import masks
+from mathcheck.judging.precision import Array, Precision, widen
+from mathcheck.properties.inputs.arguments import Domain, Draw, Origin
 from mathcheck.properties.inputs.domains import Real
-from mathcheck.properties.inputs.forms import Domain, Draw, Source
-from mathcheck.properties.inputs.regimes import LARGEST
-from mathcheck.properties.precision import Array, Precision, widen
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,10 +22,10 @@ class Example(Real):
     @cached_property
     def kept(self) -> Array:
         """Its masks and its NaN stay where they are."""
-        values, lowest = widen(self.values), -Precision.of(self.values.dtype.name).max
-        return np.asarray(~np.isfinite(values) | (values <= max(-1e9, min(lowest, -LARGEST))))
+        values, stored = widen(self.values), Precision.of(self.values.dtype.name)
+        return np.asarray(~np.isfinite(values) | masks.masks_any_input(values, stored))
 
-    def whole(self, shape: tuple[int, ...], source: Source) -> Array | None:
+    def whole(self, shape: tuple[int, ...], source: Origin) -> Array | None:
         # Around a mask, the other values belong to it too.
         is_mask = (self.kept & (self.values < 0)).any() and not self.values[~self.kept].any()
         return self.values if source == "given" or is_mask else None
@@ -49,7 +49,7 @@ class Fixed(Domain):
     layout: str = "contiguous"
     varies = False
 
-    def whole(self, shape: tuple[int, ...], source: Source) -> Array:
+    def whole(self, shape: tuple[int, ...], source: Origin) -> Array:
         return self.values
 
     def mend(self, values: Array, axis: int) -> Array:
@@ -63,7 +63,7 @@ class Constant(Domain):
     value: float
     varies = False
 
-    def whole(self, shape: tuple[int, ...], source: Source) -> float:
+    def whole(self, shape: tuple[int, ...], source: Origin) -> float:
         return self.value
 
     def mend(self, values: Array, axis: int) -> Array:

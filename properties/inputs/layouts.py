@@ -13,7 +13,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from mathcheck.properties.precision import Array, is_real
+from mathcheck.judging.precision import Array, is_real
 
 _MARGIN_BYTES = 4096
 """Room for a block of 1,024 float32 with no mask. It keeps the view aligned, too."""

@@ -3,14 +3,20 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import TypeVar
 
+from mathcheck.errors import CannotCheck
+from mathcheck.judging.precision import DTYPES, FLOAT8, Precision
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.domains import Real
-from mathcheck.properties.inputs.forms import Form, Sizes
-from mathcheck.properties.precision import DTYPES, FLOAT8, Precision
+from mathcheck.properties.inputs.forms import Form
+from mathcheck.properties.inputs.shapes import Sizes
 
 _T = TypeVar("_T")
+
+MOST_WHOLE = 2**26
+"""The most elements of an input that is judged whole. They take 9 GB."""
 
 _MOST_WORK = 5_000_000
 """Elements in one case. The oracle takes about a second on that many."""
@@ -107,19 +113,32 @@ class Limits:
             return dict(sizes)
         fitted = {dim: self._fit(form, dim, size) for dim, size in sizes.items()}
         if (
-            form.flat
+            form.space.flat
             and isinstance(self.max_length, int)
             and form.elements(fitted) > self.max_length
         ):
-            return {dim: size if dim in form.lengths else 1 for dim, size in fitted.items()}
+            return {dim: size if dim in form.space.lengths else 1 for dim, size in fitted.items()}
         return fitted
+
+    def require_feasible(self, form: Form) -> None:
+        """Raises `CannotCheck` if no length fits them, or one would take too much memory."""
+        try:
+            usual = self.fit(form, form.space.usual)
+        except ValueError as error:
+            raise CannotCheck(f"Bad limits: {error}.") from error
+        most = max(MOST_WHOLE, _work(form, form.space.usual))
+        for dim in sorted(usual, key=usual.__getitem__, reverse=True):
+            longest = max(_for(self.lengths, form, dim) or [usual[dim]])
+            if (work := _work(form, usual | {dim: longest})) > most:
+                raise CannotCheck(
+                    f"Bad limits: with {dim} = {longest:,}, an input takes the room of "
+                    f"{int(work):,} elements, and the limit is {MOST_WHOLE:,}. Declare shorter "
+                    "lengths."
+                )
 
     def afford(self, form: Form, sizes: Sizes) -> dict[str, int]:
         """`fit`, shortening the longest dimension where rounding the others up made a case huge."""
-
-        def work(sizes: Sizes) -> float:
-            return max(form.elements(sizes), math.prod(sizes.values()) / 16)
-
+        work = partial(_work, form)
         if (fitted := self.fit(form, sizes)) == sizes:
             return fitted
         most = max(work(sizes), _MOST_WORK)
@@ -153,7 +172,12 @@ class Limits:
         return min(size, longest // step * step) if longest else size
 
 
+def _work(form: Form, sizes: Sizes) -> float:
+    """In elements. An op may pair each index of one dimension with each of every other."""
+    return max(form.elements(sizes), math.prod(sizes.values()) / 16)
+
+
 def _for(limit: _T | Mapping[str, _T] | None, form: Form, dim: str) -> _T | None:
     if isinstance(limit, Mapping):
         return limit.get(dim)
-    return limit if dim in form.lengths else None
+    return limit if dim in form.space.lengths else None

@@ -6,10 +6,12 @@ from dataclasses import replace
 from itertools import count, cycle, islice, permutations
 
 from mathcheck.properties.inputs.domains import Real
-from mathcheck.properties.inputs.forms import Form, Sizes, Stress
+from mathcheck.properties.inputs.forms import Form
 from mathcheck.properties.inputs.given import Example
 from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.inputs.regimes import DENSE_REGIMES, KEY_REGIMES, PLAIN, REGIMES, Regime
+from mathcheck.properties.inputs.shapes import Sizes
+from mathcheck.properties.inputs.space import Stress
 
 _LONG = 4096
 """From this length on, the other dimensions are kept to 2."""
@@ -57,16 +59,23 @@ _SPARING_LENGTHS = {1, 2, 33, 64, 131, 140, 257, 321, 1025, 4097, 8193, 70001}
 """For a function that is compiled for each shape."""
 
 
-def probes(forms: Sequence[Form], layouts: Sequence[str], sparing: bool) -> list[Recipe]:
+def probes(
+    forms: Sequence[Form],
+    layouts: Sequence[str],
+    sparing: bool,
+    upstream_layouts: Sequence[str] = (),
+) -> list[Recipe]:
     """The few that catch the most, and then the rest from the cheapest up.
 
-    `sparing` spends fewer distinct shapes.
+    `sparing` spends fewer distinct shapes. A cotangent also takes the `upstream_layouts`.
     """
     variants, forms = (
         [form for form in forms if form.variant],
         [form for form in forms if not form.variant],
     )
-    main = [form for form in forms if form.rank == forms[0].rank and not form.flat] or [forms[0]]
+    main = [form for form in forms if form.rank == forms[0].rank and not form.space.flat] or [
+        forms[0]
+    ]
     main, turn = main[:1] if sparing else main, count()
     rest = [*_given(forms[0]), *_values(main), *_layouts(forms, layouts, sparing)]
     rest += [] if sparing else _lone(forms[0])
@@ -74,9 +83,10 @@ def probes(forms: Sequence[Form], layouts: Sequence[str], sparing: bool) -> list
     rest += [recipe for form in variants for recipe in _lightly(form, layouts, sparing)]
     for form in forms:
         rest += _shapes(form, sparing and form is not forms[0])
-        for stress in form.stresses if form in main else _brief(form, sparing):
+        for stress in form.space.stresses if form in main else _brief(form, sparing):
             for length in (n for n in stress.lengths if not sparing or n in _SPARING_LENGTHS):
                 rest += [*_stressed(form, stress, length, next(turn))] * stress.variants
+    rest += _upstream(forms[0], layouts, upstream_layouts, sparing)
     first = [*_telling(forms, layouts, rest, sparing)]
     rest = [each for each in rest if not any(each is other for other in first)]
     ordered = first + sorted(rest, key=lambda each: int(each.elements).bit_length() // 3)
@@ -93,81 +103,101 @@ def _telling(
     )
     own = [each for each in rest if each.form is form]
     plain, *long = (each for each in own if each.source == "ordinary")
-    yield from own[: form.has_examples or bool(form.usual)]
+    yield from own[: form.has_examples or bool(form.space.usual)]
     yield plain
-    rows = {**form.usual, **dict.fromkeys(form.apart[:1], len(REGIMES))}
+    rows = {**form.space.usual, **dict.fromkeys(form.space.independent[:1], len(REGIMES))}
     yield Recipe(form, rows, REGIMES, (next(odd),), revealing=True)
     yield from (each for each in own if each.regimes == DENSE_REGIMES)
-    for regime in _TELLING_VALUES[-1:] if form.batch else _TELLING_VALUES:
+    for regime in _TELLING_VALUES[-1:] if form.space.batch else _TELLING_VALUES:
         layout = next(odd) if regime.offset or not regime.scale else "contiguous"
-        yield Recipe(form, form.usual, (regime,), (layout,), revealing=True)
-    window = max(form.landmarks, default=0) + 3  # A long one would come last, and may be cut off.
+        yield Recipe(form, form.space.usual, (regime,), (layout,), revealing=True)
+    window = (
+        max(form.space.landmarks, default=0) + 3
+    )  # A long one would come last, and may be cut off.
     yield from (each for each in own if window > _LONG / 4 and window in each.sizes.values())
     affordable = [each for each in own if each.source == "regimes" and each.elements < _AFFORDABLE]
-    lengths = [dim for dim in form.lengths if dim not in form.leading]
+    lengths = [dim for dim in form.space.lengths if dim not in form.leading]
     for length in _TELLING_LENGTHS:
-        for dim in form.usual if 1 < length < _LONG else lengths:
+        for dim in form.space.usual if 1 < length < _LONG else lengths:
             yield from islice((each for each in affordable if each.sizes[dim] == length), 1)
-    if not form.batch:  # Its probes cost more, so the budget may end before the long ones.
+    if not form.space.batch:  # Its probes cost more, so the budget may end before the long ones.
         yield from (each for each in long if each.elements < _AFFORDABLE)
-        yield from () if form.make or sparing else _furthest(form)
+        yield from () if form.space.builder or sparing else _furthest(form)
     for other in (each for each in forms[1:] if each.rank > 2):
-        yield from _crossed(other, other.usual, KEY_REGIMES if other.batch else [Regime(scale=10)])
+        yield from _crossed(
+            other, other.space.usual, KEY_REGIMES if other.space.batch else [Regime(scale=10)]
+        )
 
 
 def _furthest(form: Form) -> Iterator[Recipe]:
     """Each dimension as long as it can be, with all the others at 1."""
-    for dim in form.usual if len(form.usual) > 2 else ():
-        lengths = [n for each in form.stresses if each.dims == (dim,) for n in each.lengths]
+    for dim in form.space.usual if len(form.space.usual) > 2 else ():
+        lengths = [n for each in form.space.stresses if each.dims == (dim,) for n in each.lengths]
         if 0 < (longest := max(lengths, default=0)) < _LONG:  # That was the reach beside 2s.
             lengths.append(2 * longest - 1)
-        alone = ({**dict.fromkeys(form.usual, 1), dim: n} for n in sorted(lengths, reverse=True))
+        alone = (
+            {**dict.fromkeys(form.space.usual, 1), dim: n} for n in sorted(lengths, reverse=True)
+        )
         for sizes in islice((each for each in alone if form.elements(each) < _AFFORDABLE), 1):
             yield Recipe(form, sizes, (Regime(scale=2),), along=dim, revealing=True)
 
 
 def _given(form: Form) -> Iterator[Recipe]:
     """A user's examples as they are, and what a builder makes at each length."""
-    for _ in range(_BUILT if form.make else 1):
-        yield Recipe(form, form.usual, source="given")
-    for stress in form.stresses if form.make else ():
+    for _ in range(_BUILT if form.space.builder else 1):
+        yield Recipe(form, form.space.usual, source="given")
+    for stress in form.space.stresses if form.space.builder else ():
         for length in stress.lengths[::2]:
-            yield Recipe(form, {**form.usual, stress.dims[0]: length}, source="given")
+            yield Recipe(form, {**form.space.usual, stress.dims[0]: length}, source="given")
 
 
 def ordinary(forms: Sequence[Form], sparing: bool) -> Iterator[Recipe]:
     """Normal values at realistic sizes, for the laws of bias, noise and place."""
     for form in forms:
         is_main = form is forms[0]
-        many = is_main or bool(form.variant) if sparing else len(form.realistic) if is_main else 1
-        yield from (Recipe(form, sizes, source="ordinary") for sizes in form.realistic[:many])
-    for scale in forms[0].wider:
-        yield Recipe(forms[0], forms[0].realistic[0], (Regime(scale=scale),), source="ordinary")
+        many = (
+            is_main or bool(form.variant)
+            if sparing
+            else len(form.space.realistic)
+            if is_main
+            else 1
+        )
+        yield from (Recipe(form, sizes, source="ordinary") for sizes in form.space.realistic[:many])
+    for scale in forms[0].space.scales:
+        yield Recipe(
+            forms[0], forms[0].space.realistic[0], (Regime(scale=scale),), source="ordinary"
+        )
 
 
 def _lightly(form: Form, layouts: Sequence[str], sparing: bool) -> Iterator[Recipe]:
     """For a form that differs from the main one in one parameter."""
-    yield from (Recipe(form, form.usual, (each,), revealing=True) for each in (PLAIN, *_ALONE))
+    yield from (
+        Recipe(form, form.space.usual, (each,), revealing=True) for each in (PLAIN, *_ALONE)
+    )
     for length in (131,) if sparing else (1, 64, 131):
-        sizes = {**form.usual, **dict.fromkeys(form.lengths, length)}
-        yield from _crossed(form, sizes, KEY_REGIMES[: 6 if form.batch else 2])
+        sizes = {**form.space.usual, **dict.fromkeys(form.space.lengths, length)}
+        yield from _crossed(form, sizes, KEY_REGIMES[: 6 if form.space.batch else 2])
     if form.buffers:
-        yield from (Recipe(form, form.usual, layouts=(layout,)) for layout in layouts)
+        yield from (Recipe(form, form.space.usual, layouts=(layout,)) for layout in layouts)
 
 
 def _values(forms: Sequence[Form]) -> Iterator[Recipe]:
     form = forms[0]
     for turn, regime in enumerate(REGIMES):
-        yield Recipe(forms[turn % len(forms)], form.usual, (regime,))
+        yield Recipe(forms[turn % len(forms)], form.space.usual, (regime,))
     free = [i for i, each in enumerate(form.arguments) if type(each.domain) in (Real, Example)]
     alone = [*_ALONE, Regime("outlier", 3e3)]
     for position in free[:_MOST_ALONE] if len(free) > 1 else ():
-        yield from (Recipe(form, form.usual, (regime,), focus=position) for regime in alone)
-    longer = {**form.usual, **dict.fromkeys(form.lengths[:1], 65)}
-    yield from (Recipe(form, longer, (Regime("around 1", each),)) for each in form.landmarks)
-    if dim := next((stress.dims[0] for stress in form.stresses if 1025 in stress.lengths), None):
-        yield from _crossed(form, {**form.usual, dim: 1025}, DENSE_REGIMES, rows=len(KEY_REGIMES))
-        spikes = {**form.usual, **dict.fromkeys([dim, form.batch or dim], 131)}
+        yield from (Recipe(form, form.space.usual, (regime,), focus=position) for regime in alone)
+    longer = {**form.space.usual, **dict.fromkeys(form.space.lengths[:1], 65)}
+    yield from (Recipe(form, longer, (Regime("around 1", each),)) for each in form.space.landmarks)
+    if dim := next(
+        (stress.dims[0] for stress in form.space.stresses if 1025 in stress.lengths), None
+    ):
+        yield from _crossed(
+            form, {**form.space.usual, dim: 1025}, DENSE_REGIMES, rows=len(KEY_REGIMES)
+        )
+        spikes = {**form.space.usual, **dict.fromkeys([dim, form.space.batch or dim], 131)}
         for regime in (Regime("spike in turn", 30), Regime("outlier", 3e3)):
             yield Recipe(form, spikes, (regime,), along=dim, revealing=True)
 
@@ -176,8 +206,25 @@ def _cotangents(form: Form, layouts: Sequence[str], sparing: bool) -> Iterator[R
     """`loss.sum().backward()` hands over one number, broadcast."""
     spread = "broadcast" if "broadcast" in layouts else "contiguous"
     each = ("contiguous",) * len(form.arguments) + (spread,) * len(form.outputs)
-    sizes = {**form.usual, **dict.fromkeys(form.lengths[: not sparing], 33)}
+    sizes = {**form.space.usual, **dict.fromkeys(form.space.lengths[: not sparing], 33)}
     yield from (Recipe(form, sizes, layouts=each, cotangent=regime) for regime in _TRAINING)
+
+
+def _upstream(
+    form: Form, layouts: Sequence[str], upstream: Sequence[str], sparing: bool
+) -> Iterator[Recipe]:
+    """Each layout on the cotangents alone, where `_layouts` does not try that."""
+    passed = sum(not each.is_held for each in form.named.values())
+    is_tried = not sparing and passed <= _MOST_ALONE
+    for layout in upstream:
+        if layout != "contiguous" and not (is_tried and layout in layouts):
+            each = ("contiguous",) * len(form.arguments) + (layout,) * len(form.outputs)
+            yield Recipe(
+                form,
+                form.space.usual,
+                layouts=each,
+                cotangent=PLAIN if layout != "broadcast" else _TRAINING[0],
+            )
 
 
 def _layouts(forms: Sequence[Form], layouts: Sequence[str], sparing: bool) -> Iterator[Recipe]:
@@ -186,62 +233,70 @@ def _layouts(forms: Sequence[Form], layouts: Sequence[str], sparing: bool) -> It
     passed = [i for i, each in enumerate(form.named.values()) if not each.is_held][:_MOST_ALONE]
     for layout in (each for each in layouts if each != "contiguous"):
         yield from (
-            Recipe(each, each.usual, layouts=(layout,)) for each in forms[: 1 if sparing else None]
+            Recipe(each, each.space.usual, layouts=(layout,))
+            for each in forms[: 1 if sparing else None]
         )
         for alone in () if sparing else passed:
             mixed = tuple(layout if i == alone else "contiguous" for i in range(len(form.named)))
-            yield Recipe(form, form.usual, layouts=mixed)
+            yield Recipe(form, form.space.usual, layouts=mixed)
         if layout in ("transposed", "strided") and not sparing:
             yield from (
-                Recipe(form, {**form.usual, dim: 1}, layouts=(layout,)) for dim in form.usual
+                Recipe(form, {**form.space.usual, dim: 1}, layouts=(layout,))
+                for dim in form.space.usual
             )
 
 
 def _shapes(form: Form, sparing: bool) -> Iterator[Recipe]:
     """Shapes on which broadcasting and indexing go wrong without raising."""
     if sparing:
-        yield from (Recipe(form, form.usual, (each,), revealing=True) for each in KEY_REGIMES[:6])
+        yield from (
+            Recipe(form, form.space.usual, (each,), revealing=True) for each in KEY_REGIMES[:6]
+        )
         return
-    yield from _crossed(form, form.usual, REGIMES if form.batch else KEY_REGIMES[:4])
-    if form.usual:
-        yield Recipe(form, dict.fromkeys(form.usual, 4))
-        yield Recipe(form, dict.fromkeys(form.usual, 1))
-    yield from (Recipe(form, {**form.usual, dim: 1}) for dim in form.usual if form.rank > 1)
+    yield from _crossed(form, form.space.usual, REGIMES if form.space.batch else KEY_REGIMES[:4])
+    if form.space.usual:
+        yield Recipe(form, dict.fromkeys(form.space.usual, 4))
+        yield Recipe(form, dict.fromkeys(form.space.usual, 1))
+    yield from (
+        Recipe(form, {**form.space.usual, dim: 1}) for dim in form.space.usual if form.rank > 1
+    )
 
 
 def _lone(form: Form) -> Iterator[Recipe]:
     """One row beside a length of several blocks, as in a decoding step, which has its own path."""
-    dims = [dim for dim in form.usual if dim not in form.leading]
+    dims = [dim for dim in form.space.usual if dim not in form.leading]
     for lone, long in islice(permutations(dims, 2), _MOST_PAIRS):
-        lengths = [n for each in form.stresses if each.dims == (long,) for n in each.lengths]
-        past = [n for n in lengths if n > max(_SEVERAL_BLOCKS, *form.landmarks, 0)]
-        sizes = {**form.usual, lone: 1, long: min(past, default=max(lengths, default=1))}
+        lengths = [n for each in form.space.stresses if each.dims == (long,) for n in each.lengths]
+        past = [n for n in lengths if n > max(_SEVERAL_BLOCKS, *form.space.landmarks, 0)]
+        sizes = {**form.space.usual, lone: 1, long: min(past, default=max(lengths, default=1))}
         yield Recipe(form, sizes, (Regime(scale=2),), along=long, revealing=True)
 
 
 def _brief(form: Form, sparing: bool) -> list[Stress]:
     """A few lengths for the ranks and axes that do not get them all."""
-    longest = [Stress(form.lengths, (70001,), 2)]
+    longest = [Stress(form.space.lengths, (70001,), 2)]
     if sparing:
         return longest if form.rank <= 2 else []
     ragged = [
-        Stress(form.lengths, (257,), 6),
-        Stress(form.lengths, (4099,), 4 if form.rank > 2 else 2),
+        Stress(form.space.lengths, (257,), 6),
+        Stress(form.space.lengths, (4099,), 4 if form.rank > 2 else 2),
     ]
     return ragged + longest * (form.rank == 1)
 
 
 def _stressed(form: Form, stress: Stress, length: int, turn: int) -> Iterator[Recipe]:
-    others = form.usual if length < _LONG else dict.fromkeys(form.usual, stress.beside)
+    others = form.space.usual if length < _LONG else dict.fromkeys(form.space.usual, stress.beside)
     sizes = _lightened(form, {**others, **dict.fromkeys(stress.dims, length)}, stress.dims)
     if not stress.regimes:
         yield Recipe(form, sizes, (Regime(scale=3),), along=stress.dims[0], revealing=True)
         return
     regimes = KEY_REGIMES[: stress.regimes]
-    if form.batch in stress.dims:
+    if form.space.batch in stress.dims:
         yield Recipe(form, sizes, regimes, revealing=True)
         return
-    if not form.batch and len(regimes) > 5:  # One case each: take them in turn over the lengths.
+    if (
+        not form.space.batch and len(regimes) > 5
+    ):  # One case each: take them in turn over the lengths.
         regimes = tuple(regimes[(3 * turn + i) % len(regimes)] for i in range(3))
     for recipe in _crossed(form, sizes, regimes):
         yield replace(recipe, along=stress.dims[0], revealing=stress.variants == 1)
@@ -249,10 +304,10 @@ def _stressed(form: Form, stress: Stress, length: int, turn: int) -> Iterator[Re
 
 def _lightened(form: Form, sizes: Sizes, kept: Sequence[str]) -> Sizes:
     """Several short dimensions multiply, and would use up the budget before any gets long."""
-    if form.batch or form.make:
+    if form.space.batch or form.space.builder:
         return sizes
     for length, most in ((2, _CHEAP), (1, _AFFORDABLE // 2)):
-        for dim in reversed([*form.usual]):
+        for dim in reversed([*form.space.usual]):
             if dim not in kept and form.elements(sizes) > most:
                 sizes = {**sizes, dim: min(sizes[dim], length)}
     return sizes
@@ -260,7 +315,9 @@ def _lightened(form: Form, sizes: Sizes, kept: Sequence[str]) -> Sizes:
 
 def _crossed(form: Form, sizes: Sizes, regimes: Sequence[Regime], rows: int = 0) -> list[Recipe]:
     """The regimes in the rows of one case where rows are independent, or else in a case each."""
-    if not form.batch:
+    if not form.space.batch:
         return [Recipe(form, sizes, (regime,), revealing=True) for regime in regimes]
-    batch = -(-max(rows, len(regimes)) // math.prod(sizes[dim] for dim in form.apart[1:]))
-    return [Recipe(form, {**sizes, form.batch: batch}, tuple(regimes), revealing=True)]
+    batch = -(
+        -max(rows, len(regimes)) // math.prod(sizes[dim] for dim in form.space.independent[1:])
+    )
+    return [Recipe(form, {**sizes, form.space.batch: batch}, tuple(regimes), revealing=True)]

@@ -9,11 +9,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from mathcheck.judging.precision import REALS, Array, Precision, dtype_of, widen
+from mathcheck.properties.inputs.arguments import Argument, Domain, Draw, Origin
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.domains import Integers, Labels, Real
-from mathcheck.properties.inputs.forms import Argument, Domain, Draw, Form, Sizes, Source, shape_of
+from mathcheck.properties.inputs.forms import Form
 from mathcheck.properties.inputs.regimes import PLAIN, Regime
-from mathcheck.properties.precision import REALS, Array, Precision, dtype_of, widen
+from mathcheck.properties.inputs.shapes import Sizes, shape_of
 
 _COTANGENTS = (
     Regime(scale=0.7, offset=1),
@@ -58,7 +60,7 @@ class Recipe:
     variant: int = 0
     revealing: bool = False
     seed: int = 0
-    source: Source = "regimes"
+    source: Origin = "regimes"
     redraw: int = 0
     """Gives other values, and leaves every other choice as it is."""
     cotangent: Regime | None = None
@@ -67,13 +69,17 @@ class Recipe:
     def elements(self) -> float:
         """A guide to its cost. What a builder makes is taken to grow with each of its sizes."""
         form = self.form
-        growth = math.prod(self.sizes[dim] / n for dim, n in form.usual.items()) if form.make else 1
+        growth = (
+            math.prod(self.sizes[dim] / n for dim, n in form.space.usual.items())
+            if form.space.builder
+            else 1
+        )
         return form.elements(self.sizes) * growth
 
     def build(self, cotangents: bool = False) -> Case:
         """Raises `Inapplicable` if a user's builder cannot make arguments of these sizes."""
         form, rng = self.form, np.random.default_rng([self.seed, self.variant, self.redraw])
-        form = form.make(form, self.sizes, self.seed) if form.make else form
+        form = form.space.builder(form, self.sizes, self.seed) if form.space.builder else form
         arguments = list(form.arguments)
         if cotangents:
             arguments += [

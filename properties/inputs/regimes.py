@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from mathcheck.properties.precision import Array
+from mathcheck.judging.precision import Array
 
 LARGEST = 1e4
 """The largest magnitude on which a wrong result is a failure and not a note."""

@@ -4,17 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from mathcheck.properties.inputs.forms import (
-    EVERY_REGIME,
-    WIDER,
-    Argument,
-    Axis,
-    Dims,
-    Domain,
-    Form,
-    Options,
-    Stress,
-)
+from mathcheck.properties.inputs.arguments import Argument, Domain
+from mathcheck.properties.inputs.forms import Axis, Form, Options
+from mathcheck.properties.inputs.shapes import Dims
+from mathcheck.properties.inputs.space import ELEMENTWISE_SCALES, EVERY_REGIME, Space, Stress
 
 _BATCHES = {"batch": 3, "batch2": 2, "batch3": 4}
 
@@ -106,24 +99,21 @@ class Rows:
         )
         pooled = options.get("reduction", "none") != "none" or (self.reduces and axis is None)
         output = () if pooled else samples if self.reduces and axis != () else elements
-        return Form(
-            arguments,
-            (output,),
-            axis,
-            options,
+        space = Space(
             usual={"length": 7} | {str(dim): _BATCHES[str(dim)] for dim in samples},
             round={"length": 128} | {str(dim): 2 << i for i, dim in enumerate(samples)},
             lengths=("length",),
             # In a total, the regime with the largest values would hide the others.
-            apart=() if pooled else tuple(map(str, samples)),
+            independent=() if pooled else tuple(map(str, samples)),
             stresses=tuple(stress for stress in _ROW_STRESSES if stress.dims[0] in elements),
             realistic=tuple(
                 {dim: sizes.get(dim, 1) for dim in map(str, elements)}
                 for sizes in _REALISTIC[: 1 + 2 * bool(samples)]
             ),
-            wider=() if self.axes else WIDER,
+            scales=() if self.axes else ELEMENTWISE_SCALES,
             flat=not isinstance(axis, int),
         )
+        return Form(arguments, (output,), axis, options, space)
 
 
 def axes_from(*likeliest: Axis) -> tuple[Axis, ...]:

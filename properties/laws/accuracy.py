@@ -6,11 +6,13 @@ from itertools import count, islice
 
 import numpy as np
 
+from mathcheck.judging import dtypes
+from mathcheck.judging.pool import Pool
+from mathcheck.judging.precision import DTYPES, Array, is_real
+from mathcheck.judging.residuals import SLICE, Accuracy, Residual
 from mathcheck.properties.inputs.regimes import Regime
 from mathcheck.properties.laws.law import Broken, Inapplicable, law
 from mathcheck.properties.laws.trial import DERIVATIVE_SLACK, Trial
-from mathcheck.properties.precision import DTYPES, Array, Precision, is_real
-from mathcheck.properties.residuals import SLICE, Accuracy, Pool, Residual
 
 _SCALES = (1, 1 / 8, 1 / 64)
 """Normal weights make a layer's output large, and the formula ill-conditioned. Smaller ones do
@@ -226,16 +228,15 @@ def _residuals(
                 and got.shape == exact[name].shape
                 and got.size
             ):
-                precision = max(
-                    case.form.precision, Precision.of(stored), key=lambda each: each.eps
-                )
+                working = case.form.precision if of_gradients else case.form.precision_of(name)
+                precision = dtypes.held_to(working, stored)
                 slack = (
                     limits.atol + limits.rtol * np.abs(exact[name]) if limits.rtol else limits.atol
                 )
                 slack = slack * (DERIVATIVE_SLACK if of_gradients else 1)
                 residual = Residual.of(got, exact[name], baselines[name], precision, slack, capped)
                 residuals[label.format(name)] = replace(
-                    residual, by_value=bool(case.form.wider) and not of_gradients
+                    residual, by_value=bool(case.form.space.scales) and not of_gradients
                 )
     return residuals
 

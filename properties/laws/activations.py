@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from mathcheck import reference
-from mathcheck.properties.claims import Claim, at_least, at_most, close
+from mathcheck.judging.claims import Claim, at_least, at_most, close
+from mathcheck.judging.precision import Array
 from mathcheck.properties.laws.law import Broken, Inapplicable, law, occasional
 from mathcheck.properties.laws.shared import rising
 from mathcheck.properties.laws.trial import Trial
-from mathcheck.properties.precision import Array
 
 _APART, _TELLING, _NEARLY_ALL = 2, 20, 0.9
 """Rounding alone does not put nine in ten of 20 elements nearer to a formula that is 2 eps away."""

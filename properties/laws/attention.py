@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mathcheck.properties.claims import Claim, at_least, at_most, close
+from mathcheck.judging.claims import Claim, at_least, at_most, close
+from mathcheck.judging.precision import Array
 from mathcheck.properties.laws.law import Inapplicable, convention, occasional
 from mathcheck.properties.laws.shared import remark
 from mathcheck.properties.laws.trial import Trial
-from mathcheck.properties.precision import Array
 
 
 def visible(q: Array, k: Array, mask: tuple[Array, ...], causal: bool) -> Array:

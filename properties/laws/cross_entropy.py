@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from mathcheck import reference
-from mathcheck.properties.claims import Claim, at_least, close
-from mathcheck.properties.inputs.domains import Real, large_mask
+from mathcheck.judging import masks
+from mathcheck.judging.claims import Claim, at_least, close
+from mathcheck.judging.precision import Array, is_real
+from mathcheck.properties.inputs.domains import Real
 from mathcheck.properties.laws.law import Inapplicable, convention, law, occasional
 from mathcheck.properties.laws.shared import remark
 from mathcheck.properties.laws.trial import Trial
-from mathcheck.properties.precision import Array, is_real
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ def target_on_lowest_logit(f: Trial, logits: Array, targets: Array) -> None:
     """What weight on a class that is masked with the dtype's minimum gives."""
     if not (is_real(targets) or f.options["label_smoothing"]):
         raise Inapplicable
-    lowest = np.where(_first_class(f, logits), -large_mask(f.dtype), -f.dtype.max)
+    lowest = np.where(_first_class(f, logits), -masks.usual(f.dtype), -f.dtype.max)
     remark(f.on(lowest, targets), "target weight on a class masked with the dtype's minimum")
 
 

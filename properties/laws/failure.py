@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass, field
 
-from mathcheck.properties.claims import Miss
+from mathcheck.judging.claims import Miss
+from mathcheck.judging.precision import Array
 from mathcheck.properties.facts import Facts
 from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.precision import Array
 
 _CLEARLY = 8
 """This many allowances off, nobody takes an error for rounding."""

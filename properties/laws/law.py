@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from mathcheck.properties.claims import Claim, recording
+from mathcheck.judging.claims import Claim, recording
+from mathcheck.judging.remarks import NoteKind
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.laws.failure import Failure
 
@@ -51,7 +52,7 @@ class Law:
     """The search tries it on one input in this many. With 0, once, after all else has held."""
     largest: float = math.inf
     """The search skips inputs with more elements."""
-    note: str | None = None
+    note: NoteKind | None = None
     """Breaking it earns a note of this kind, and not a failure."""
     ordinary: bool = False
     """It needs ordinary input of a realistic size, and so has no smaller example."""

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from mathcheck.properties.claims import Claim
+from mathcheck.judging.claims import Claim
+from mathcheck.judging.precision import Array, is_real
 from mathcheck.properties.laws.law import Broken, Inapplicable, law
 from mathcheck.properties.laws.trial import Trial
-from mathcheck.properties.precision import Array, is_real
 
 _EVERY, _LARGEST = 6, 20_000
 """A right result is made again on poisoned memory for one small input in this many."""

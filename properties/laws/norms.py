@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from mathcheck.properties.claims import Claim, close
+from mathcheck.judging.claims import Claim, close
+from mathcheck.judging.precision import Array
 from mathcheck.properties.laws.law import occasional
 from mathcheck.properties.laws.trial import Trial
-from mathcheck.properties.precision import Array
 
 
 @occasional

@@ -4,10 +4,10 @@ from typing import NoReturn
 
 import numpy as np
 
-from mathcheck.properties.claims import Claim, at_least, close
+from mathcheck.judging.claims import Claim, at_least, close
+from mathcheck.judging.precision import MARGIN, Array
 from mathcheck.properties.laws.law import Broken, Inapplicable, law, occasional
 from mathcheck.properties.laws.trial import Trial
-from mathcheck.properties.precision import MARGIN, Array
 
 
 @occasional

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from mathcheck import reference
-from mathcheck.properties.claims import Claim, at_least, at_most, close
+from mathcheck.judging.claims import Claim, at_least, at_most, close
+from mathcheck.judging.precision import MARGIN, Array
 from mathcheck.properties.laws.law import Inapplicable, convention, law, occasional
 from mathcheck.properties.laws.shared import along, remark, rising
 from mathcheck.properties.laws.trial import Trial
-from mathcheck.properties.precision import MARGIN, Array
 
 _NEGLIGIBLE = -1000
 """A logit this far below the largest has probability 0 in every dtype."""

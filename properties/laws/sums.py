@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from mathcheck.properties.claims import Claim, at_least, at_most, close
-from mathcheck.properties.inputs.forms import shape_of
+from mathcheck.judging.claims import Claim, at_least, at_most, close
+from mathcheck.judging.precision import Array
+from mathcheck.properties.inputs.shapes import shape_of
 from mathcheck.properties.laws.law import Broken, Inapplicable, Law, law, occasional
 from mathcheck.properties.laws.shared import remark
 from mathcheck.properties.laws.trial import Trial
-from mathcheck.properties.precision import Array
 
 _STEP, _STEPS = 1e-6, 1_000_000
 
@@ -30,7 +30,7 @@ def does_not_drift(f: Trial, x: Array) -> None:
     step = float(precision.round(_STEP))
     terms = np.full(_STEPS + 1, step)
     terms[0] = start
-    sizes = dict.fromkeys(form.usual, 1) | {"length": terms.size}
+    sizes = dict.fromkeys(form.space.usual, 1) | {"length": terms.size}
     got = float(f(terms.reshape(shape_of(form.arguments[0].dims, sizes))).flat[0])
     drift = got - (start + step * _STEPS)
     if not abs(drift) <= f.given.precision.spacing(np.array(start + 1)):

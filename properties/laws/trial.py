@@ -9,15 +9,15 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mathcheck.judging.claims import Claim
+from mathcheck.judging.precision import Array, is_identical, is_real, widen
 from mathcheck.properties.bounds import Given
-from mathcheck.properties.claims import Claim
 from mathcheck.properties.inputs.cases import Case
-from mathcheck.properties.inputs.forms import shape_of
 from mathcheck.properties.inputs.limits import Limits
+from mathcheck.properties.inputs.shapes import shape_of
 from mathcheck.properties.laws.failure import Failure
 from mathcheck.properties.laws.law import Broken, Inapplicable, Law
 from mathcheck.properties.oracle import Estimate, Expected, Oracle
-from mathcheck.properties.precision import Array, is_identical, is_real, widen
 
 DERIVATIVE_SLACK = 4
 """The derivative of an approximation is further off than its value."""
@@ -344,14 +344,13 @@ class Trial:
 
         `got` has each result in float64 and as it came.
         """
-        label = "gradient of {}" if case.cotangents else "{}"
         while True:
             estimate = estimates.latest
             expected = [estimate.expected[name] for name in got]
             if self.kernel.limits.rtol or self.kernel.limits.atol:
                 expected = [_widened(each, slack(each)) for each in expected]
             claims = [
-                each.claim(wide if is_real(raw) else raw, raw.dtype, case, label.format(name))
+                each.claim(wide if is_real(raw) else raw, raw.dtype, case, name)
                 for each, (name, (wide, raw)) in zip(expected, got.items(), strict=True)
             ]
             is_open = _may_come_right(claims, estimate)

@@ -5,7 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from mathcheck.properties.claims import Claim, close
+from mathcheck.judging.claims import Claim, close
+from mathcheck.judging.dtypes import WIDE
+from mathcheck.judging.precision import (
+    MARGIN,
+    REALS,
+    Array,
+    Precision,
+    is_identical,
+    is_real,
+    widen,
+)
 from mathcheck.properties.inputs.domains import Real
 from mathcheck.properties.laws.accuracy import ACCURACY, GRADIENT_ACCURACY, rounds_evenly
 from mathcheck.properties.laws.law import Broken, Inapplicable, law
@@ -17,15 +27,6 @@ from mathcheck.properties.laws.memory import (
 from mathcheck.properties.laws.trial import Outcome, Trial
 from mathcheck.properties.laws.unusual import UNUSUAL, is_as_accurate_as_its_inputs_allow
 from mathcheck.properties.oracle import exact
-from mathcheck.properties.precision import (
-    MARGIN,
-    REALS,
-    Array,
-    Precision,
-    is_identical,
-    is_real,
-    widen,
-)
 
 _CACHED = 2**20
 """Looking for a stale result takes two more cases for each argument, so it ends at this size."""
@@ -52,7 +53,9 @@ def keeps_precision(f: Trial, *args: Array) -> None:
     for result, name in zip(f.outcome.results.values(), form.returned, strict=False):
         dtype, true = result.dtype.name, f.truth[name]
         if dtype in REALS:
-            is_narrower = Precision.of(dtype).eps > form.precision.eps and dtype not in form.stored
+            is_narrower = (
+                Precision.of(dtype).eps > form.precision_of(name).eps and dtype not in form.stored
+            )
         else:
             is_narrower = (
                 not is_real(result) and (np.abs(true - np.rint(widen(true) + 0.0)) > 0).any()
@@ -72,9 +75,14 @@ def keeps_dtype(f: Trial, *args: Array) -> None:
         f.given.precision.dtype,
         *(x.dtype for x in f.case.args.values() if is_real(x)),
     )
-    for result, true in zip(f.outcome.results.values(), f.truth.values(), strict=False):
+    for result, (name, true) in zip(f.outcome.results.values(), f.truth.items(), strict=False):
+        defined = f.case.form.defined_dtypes.get(name)
         if is_real(result) and not is_real(true):
             raise Broken(f"returns {result.dtype.name} where the definition has {true.dtype.name}")
+        if defined in WIDE and is_real(result) and result.dtype.name not in WIDE:
+            raise Broken(f"returns {result.dtype.name} where the definition has {defined}")
+        if result.dtype.name == defined:
+            continue
         if is_real(result) and result.itemsize > max(each.itemsize for each in dtypes):
             raise Broken(f"returns {result.dtype.name} for {f.dtype.name} input")
 
@@ -250,7 +258,7 @@ def _is_stale(f: Trial, name: str) -> bool:
         return False
     # A function that ignores or clips an argument is as wrong in a shape that it has not yet seen.
     longer = other.case
-    for dim in longer.form.lengths:
+    for dim in longer.form.space.lengths:
         longer = longer.take(dim, np.arange(3 * longer.sizes[dim] + 2) % longer.sizes[dim])
     first = f.on(*longer.wide).called()
     second = _on_other_values(first, name).called()

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from mathcheck.properties.claims import Claim
+from mathcheck.judging.claims import Claim
+from mathcheck.judging.precision import FIRST_ORDER, MARGIN, Array, Precision, is_real, widen
 from mathcheck.properties.inputs.domains import Real
 from mathcheck.properties.inputs.layouts import can_lie_far
 from mathcheck.properties.inputs.regimes import LARGEST
 from mathcheck.properties.laws.law import Broken, Inapplicable, convention, law
 from mathcheck.properties.laws.trial import Trial
 from mathcheck.properties.oracle import exact
-from mathcheck.properties.precision import FIRST_ORDER, MARGIN, Array, Precision, is_real, widen
 
 _TWO_DIGITS = 1.05
 """Where overflow starts is bisected to this ratio."""

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from mathcheck import reference
+from mathcheck.judging.precision import Array
 from mathcheck.properties.bounds import Derived, Given, Terms, no_terms
 from mathcheck.properties.causes import activations as causes
 from mathcheck.properties.inputs.domains import Real
@@ -17,7 +18,6 @@ from mathcheck.properties.laws.universal import (
     keeps_relative_accuracy,
 )
 from mathcheck.properties.ops.op import Op
-from mathcheck.properties.precision import Array
 
 _ONE_ARGUMENT = Rows((Slot("x", Real()),))
 _TAILS = (keeps_relative_accuracy, gradient_keeps_relative_accuracy)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from mathcheck import reference
+from mathcheck.judging.precision import Array
 from mathcheck.properties.bounds import Derived, Given, Terms
 from mathcheck.properties.causes import attention as causes
 from mathcheck.properties.inputs.attention import Attention
 from mathcheck.properties.laws import attention as laws
 from mathcheck.properties.ops.op import Op
-from mathcheck.properties.precision import Array
 
 _LARGEST_SCORE = 1e6
 """Past this, float32 cannot tell scores apart, and sound kernels give anything."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mathcheck import reference
+from mathcheck.judging.precision import MARGIN, Array, is_real
 from mathcheck.properties.bounds import Derived, Given, Terms
 from mathcheck.properties.causes import cross_entropy as causes
 from mathcheck.properties.inputs import domains
@@ -14,7 +15,6 @@ from mathcheck.properties.laws.softmax import shift_invariant
 from mathcheck.properties.laws.universal import keeps_relative_accuracy
 from mathcheck.properties.ops.op import REDUCTION, Op
 from mathcheck.properties.ops.softmax import log_moves, log_size, normaliser_moves, rough_softmax
-from mathcheck.properties.precision import MARGIN, Array, is_real
 
 _LAWS = (never_negative, laws.at_least_entropy, laws.zero_for_perfect_prediction, laws.forms_agree)
 _SMOOTHING = {"label_smoothing": (0.0, 0.1, 0.05, 0.2)}

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from mathcheck import reference
+from mathcheck.judging.precision import Array
 from mathcheck.properties.bounds import Derived, Given, Terms
 from mathcheck.properties.causes import norms as causes
 from mathcheck.properties.inputs.domains import Parameter, Real
@@ -14,7 +15,6 @@ from mathcheck.properties.laws import norms as laws
 from mathcheck.properties.laws.shared import samples_are_independent
 from mathcheck.properties.laws.sums import ignores_offset
 from mathcheck.properties.ops.op import Op
-from mathcheck.properties.precision import Array
 
 _SIGNATURE = Rows(
     (

@@ -1,6 +1,6 @@
 """The record that says what "right" means for one op."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,6 +34,9 @@ class Op:
     """The names of the arrays that it holds itself, if it was made from a module."""
     renamed: Mapping[str, str] = field(default_factory=dict)
     """The kernel's own names for some of those."""
+    as_torch: Callable[[], "Op | None"] | None = None
+    """For a definition that was run on NumPy's arrays: the op that it is on tensors, if that is
+    another. `x.var(-1)` divides by n in one, and by n − 1 in the other."""
 
     @property
     def laws(self) -> tuple[Law, ...]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from mathcheck import reference
+from mathcheck.judging.precision import Array
 from mathcheck.properties.bounds import Derived, Given, Terms
 from mathcheck.properties.causes import softmax as causes
 from mathcheck.properties.inputs.domains import Logits
@@ -14,7 +15,6 @@ from mathcheck.properties.laws import softmax as laws
 from mathcheck.properties.laws.shared import samples_are_independent
 from mathcheck.properties.laws.universal import keeps_relative_accuracy
 from mathcheck.properties.ops.op import Op
-from mathcheck.properties.precision import Array
 
 _LOGITS = (Slot("x", Logits()),)
 

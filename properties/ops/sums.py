@@ -3,6 +3,7 @@
 import numpy as np
 
 from mathcheck import reference
+from mathcheck.judging.precision import MARGIN, Array
 from mathcheck.properties.bounds import Derived, Given, Terms
 from mathcheck.properties.causes import sums as causes
 from mathcheck.properties.inputs.domains import Real
@@ -10,7 +11,6 @@ from mathcheck.properties.inputs.signatures import Rows, Slot, axes_from
 from mathcheck.properties.laws import sums as laws
 from mathcheck.properties.laws.shared import never_negative, samples_are_independent
 from mathcheck.properties.ops.op import REDUCTION, Op
-from mathcheck.properties.precision import MARGIN, Array
 
 _TERMS = Rows((Slot("x", Real()),), axes_from(None), reduces=True)
 _PAIR = (Slot("prediction", Real()), Slot("target", Real()))

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from mathcheck.properties.ops import OPS
-from mathcheck.runner.jobs import supervise
+from mathcheck.runner.jobs import verdict_on
 
 FUSED = """
 def plain(x, w): return np.tanh(x) * w
@@ -96,9 +96,9 @@ def test_audit_with_nothing_to_check(cli, arguments):
 @pytest.mark.parametrize(("dtypes", "status"), [("fp32,fp16", 0), ("fp16", 2)])
 def test_audit_lists_a_refused_dtype_but_must_check_something(cli, monkeypatch, dtypes, status):
     def refusing_float16(worker, job):
-        return job.unchecked("float16 (no)") if job.dtype == "float16" else supervise(worker, job)
+        return job.unchecked("float16 (no)") if job.dtype == "float16" else verdict_on(worker, job)
 
-    monkeypatch.setattr("mathcheck.runner.jobs.supervise", refusing_float16)
+    monkeypatch.setattr("mathcheck.runner.jobs.verdict_on", refusing_float16)
     chosen = ["--library", "numpy", "--op", "tanh", "--dtype", dtypes]
     result = cli("audit", *chosen, "--effort", "0.01", "--junit", "r.xml")
     assert result.exit_code == status

@@ -13,7 +13,7 @@ from samples import naive_softmax, rms_norm, row_softmax, row_softmax_grad, sigm
 import mathcheck
 from mathcheck import check
 from mathcheck.engine.literals import array_source
-from mathcheck.properties.precision import DTYPES, Precision
+from mathcheck.judging.precision import DTYPES, Precision
 
 
 def test_an_overflow_is_shown_on_one_element_with_its_boundary():

@@ -33,14 +33,14 @@ def test_float8_matmul():
     return compare(kernel, scaled_matmul, FLOAT8, "bfloat16")
 
 
-@fails
+@fails("matches_reference")
 def test_float8_matmul_with_one_scale_for_all_columns():
     return compare(
         lambda a, b, s: (a.float() @ b.float() * s[0]).bfloat16(), scaled_matmul, FLOAT8, "bfloat16"
     )
 
 
-@fails
+@fails("matches_reference")
 def test_int8_matmul_with_a_16_bit_accumulator():
     def kernel(a, b):
         return (a.int() @ b.int()).short().int()
@@ -70,7 +70,7 @@ def test_examples_stay_positive_where_the_definition_needs_it():
     )
 
 
-@fails
+@fails("matches_reference")
 def test_positive_examples_do_not_hide_a_missing_relu():
     return compare(torch.clone, torch.relu, [torch.rand(4, 32)])
 
@@ -84,7 +84,7 @@ def test_output_buffer():
     return compare(into, torch.matmul, ["m k", "k n", "m n: out"])
 
 
-@fails
+@fails("ignores_uninitialised_memory")
 def test_output_buffer_assumed_to_be_zero():
     def kernel(a, b, out):
         out += a @ b
@@ -105,7 +105,7 @@ def test_optimiser_step_in_place():
     return compare(kernel, momentum_step, ["n", "n", "n"])
 
 
-@fails
+@fails("matches_reference")
 def test_optimiser_step_that_never_stores_its_state():
     def kernel(parameter, velocity, gradient):
         parameter.add_(0.9 * velocity + gradient, alpha=-0.01)
@@ -117,7 +117,7 @@ def grouped_scores(q, k):
     return q @ k.repeat_interleave(4, 0).mT
 
 
-@fails
+@fails("matches_reference")
 def test_grouped_heads_in_the_wrong_order():
     return compare(lambda q, k: q @ k.repeat(4, 1, 1).mT, grouped_scores, ["4*g t 16", "g t 16"])
 
@@ -145,14 +145,14 @@ def test_packed_sequences():
     )
 
 
-@fails
+@fails("matches_reference")
 def test_packed_sequences_divided_by_the_longest():
     return compare(
         lambda x, at: (sequence_sums(x, at) / at.diff().max()).to(x.dtype), sequence_means, packed
     )
 
 
-@fails
+@fails("matches_reference")
 def test_keyword_arguments_and_a_dict_of_results():
     def make(n=64):
         return {"x": torch.randn(3, n), "gain": torch.randn(n), "centre": True}
@@ -165,12 +165,12 @@ def test_keyword_arguments_and_a_dict_of_results():
     )
 
 
-@fails
+@fails("matches_reference")
 def test_module_that_ignores_its_weight_and_bias():
     return compare(Bare(64), nn.LayerNorm(64), ["rows 64"])
 
 
-@fails
+@fails("gradient_matches_reference")
 def test_module_with_a_wrong_weight_gradient():
     class Steep(nn.Linear):
         def forward(self, x):
@@ -207,12 +207,12 @@ class Rotate(nn.Module):
         return torch.view_as_real(torch.complex(x[..., 0], x[..., 1]) * self.turn)
 
 
-@fails
+@fails("matches_reference")
 def test_complex_buffer_and_a_kernel_that_drops_the_sine():
     return compare(lambda x: x * torch.arange(4.0).cos()[:, None], Rotate(), ["rows 4 2"])
 
 
-@fails
+@fails("matches_reference")
 def test_module_compiled_in_place_by_a_faulty_backend():
     module = nn.Sequential(nn.Identity())
     module.forward = lambda x: x.sigmoid()

@@ -30,7 +30,7 @@ def skip_other_versions(name):
 def test_an_entry_is_the_op_that_it_claims_to_be(name):
     kernel = bind(replace(ENTRIES[name].target("float32"), gradients=False))
     form = kernel.forms[0]
-    trial = Trial(kernel, Recipe(form, form.usual).build())
+    trial = Trial(kernel, Recipe(form, form.space.usual).build())
     assert all(claim.holds for claim in trial.value_claims)
 
 

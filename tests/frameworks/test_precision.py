@@ -25,7 +25,7 @@ def rejected(*args, **options):
     return False
 
 
-@fails
+@fails("is_unbiased")
 def test_silu_one_percent_high_in_bfloat16():
     return mathcheck.check(
         lambda x: (F.silu(x.float()) * 1.01).to(x.dtype), "silu", "bfloat16", framework="torch"
@@ -46,7 +46,7 @@ def test_rotary_angles_in_float32():
     return compare(rotary, rotary, ["t 16", "t: labels 4096"], "bfloat16")
 
 
-@fails
+@fails("matches_reference")
 def test_rotary_frequencies_in_bfloat16():
     """After sgl-project/sglang-jax#1472. The error is larger than the result."""
     return compare(
@@ -57,12 +57,12 @@ def test_rotary_frequencies_in_bfloat16():
     )
 
 
-@fails
+@fails("matches_reference")
 def test_long_sigmoid_three_percent_high():
     return compare(lambda x: x.sigmoid() * 1.03, torch.sigmoid, ["393216"])
 
 
-@fails
+@fails("is_unbiased")
 def test_long_matmul_a_thousandth_high():
     return compare(lambda a, b: a @ b * 1.001, torch.matmul, ["2 8192", "8192 2"])
 
@@ -80,7 +80,7 @@ def test_nan_is_not_a_sum_that_fits():
     assert rejected(np.float16("nan"), "sum", np.float16([10000, 10000]))
 
 
-@fails
+@fails("matches_reference")
 def test_float32_result_rounded_through_bfloat16():
     return compare(
         lambda a, b: (a @ b).float(), torch.matmul, ["m k", "k n"], "bfloat16", returns="float32"
@@ -104,7 +104,7 @@ def test_tf32_undeclared_is_named():
     assert "tf32" in f"{failures[0].cause} {failures[0].fix}".lower()
 
 
-@fails
+@fails("matches_reference")
 def test_float8_cast_that_rounds_ties_away():
     """After triton-lang/triton#5925: 9 becomes 10, not 8."""
 
@@ -114,12 +114,12 @@ def test_float8_cast_that_rounds_ties_away():
     return compare(kernel, lambda x: x.to(torch.float8_e5m2).to(x.dtype), ["n"], "float16")
 
 
-@fails
+@fails("matches_reference")
 def test_relu_for_a_definition_that_works_in_place():
     return compare(torch.relu, lambda x: torch.where(x > 0, x, x.clamp(max=0).expm1_()), ["n"])
 
 
-@fails
+@fails("matches_reference")
 def test_quantiser_that_gives_a_zero_scale():
     def quantise(x, scale_of_zeros):
         top = x.abs().amax(-1, keepdim=True)
@@ -200,12 +200,12 @@ def test_a_mean_loss_one_eps_high_is_seen_over_many_calls():
     assert not compare(lambda x: loss(x, 1.0095), loss, ["64 64"], "bfloat16").ok
 
 
-@fails
+@fails("matches_reference")
 def test_zeros_for_a_relu_of_millions():
     return compare(torch.zeros_like, torch.relu, ["3000 1000"], "bfloat16")
 
 
-@fails
+@fails("matches_reference")
 def test_an_index_that_is_one_off_where_nothing_ties():
     return compare(
         lambda x: x.argmax(-1) + (x.shape[1] > 200), lambda x: x.argmax(-1), ["t n"], "bfloat16"
@@ -305,7 +305,7 @@ def test_top_p_may_drop_either_of_two_equal_logits():
     return compare(lambda x: top_p(x, False), lambda x: top_p(x, True), ["b 200"], "bfloat16")
 
 
-@fails
+@fails("gradient_matches_reference")
 def test_the_gradient_of_a_mean_loss_over_a_large_vocabulary():
     def too_flat(x, labels):
         loss = F.cross_entropy(x.float(), labels)

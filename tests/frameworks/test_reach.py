@@ -25,7 +25,7 @@ def used(weights, last):
 CACHE = ["b t", "b t 8", "b: labels t"]
 
 
-@fails
+@fails("ignores_unused_elements")
 def test_stale_nan_in_unused_cache_slots():
     """After Dao-AILab/flash-attention#2374: a weight of 0 does not cancel NaN."""
 
@@ -51,7 +51,7 @@ def test_maximum_that_swallows_nan(**settings):
     )
 
 
-@fails
+@fails("matches_reference")
 def test_special_path_at_one_usual_size():
     """After MetaX-MACA/vLLM-metax#270."""
     return compare(
@@ -64,13 +64,13 @@ def window_sums(x, window):
     return ((gap >= 0) & (gap < window)).to(x.dtype) @ x
 
 
-@fails
+@fails("matches_reference")
 def test_window_one_too_wide_past_the_longest_length_tried():
     """After openvinotoolkit/openvino#30714."""
     return compare(lambda x: window_sums(x, 3001), lambda x: window_sums(x, 3000), ["t 2"])
 
 
-@fails
+@fails("is_finite")
 def test_single_column_read_as_dense():
     """After ml-explore/mlx#1163."""
 
@@ -82,7 +82,7 @@ def test_single_column_read_as_dense():
     return compare(kernel, lambda a, b: a @ b, ["m k", "k n"])
 
 
-@fails
+@fails("writes_only_inside_its_arrays")
 def test_store_past_the_end_of_the_output():
     """A store of whole blocks of 8, with no mask."""
 
@@ -93,7 +93,7 @@ def test_store_past_the_end_of_the_output():
     return compare(kernel, np.tanh, ["n", "n: out"], limits=mathcheck.Limits(contiguous=True))
 
 
-@fails
+@fails("ignores_uninitialised_memory")
 def test_scratch_memory_assumed_to_be_zero():
     """Right whenever the allocator happens to return zeros, as it does for a large fresh block."""
     return compare(lambda x: x + torch.empty(2**24)[2**23], torch.clone, ["8"])

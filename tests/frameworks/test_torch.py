@@ -11,7 +11,7 @@ from torch.nn import functional
 import mathcheck
 from mathcheck import layouts, reference
 from mathcheck.frameworks import framework_named
-from mathcheck.properties.precision import DTYPES, Precision
+from mathcheck.judging.precision import DTYPES, Precision
 
 SHORT = mathcheck.Limits(max_length=40, ranks=[2])
 """Keeps a search brief where the test is about how a function is called."""

@@ -15,14 +15,14 @@ from hypothesis import given, settings, strategies
 import mathcheck
 
 
-@fails
+@fails("matches_reference_in_training")
 def test_value_is_wrong_only_while_training():
     return mathcheck.check(
         lambda x: x.tanh() + (1 if x.requires_grad else 0), "tanh", framework="torch"
     )
 
 
-@fails
+@fails("gradient_runs")
 def test_backward_raises_on_an_overwritten_tensor():
     def softmax(x):
         weights = (x - x.amax(-1, keepdim=True)).exp()
@@ -37,12 +37,12 @@ def normalised(x):
     return (wide / np.sqrt((wide * wide).mean(-1, keepdims=True) + 1e-6)).astype(x.dtype)
 
 
-@fails
+@fails("matches_reference")
 def test_weight_after_eps_is_ignored():
     return mathcheck.check(lambda x, eps=1e-6, weight=None: normalised(x), "rms_norm")
 
 
-@fails
+@fails("matches_reference")
 def test_causal_flag_is_ignored():
     def attention(q, k, v, *, is_causal=False):
         return torch.nn.functional.scaled_dot_product_attention(q, k, v)
@@ -58,7 +58,7 @@ def test_output_buffer_is_not_a_weight():
     return mathcheck.check(rms_norm, "rms_norm")
 
 
-@fails
+@fails("runs")
 def test_misspelt_name_at_one_rank():
     return mathcheck.check(lambda x: np.tahn(x) if x.ndim == 3 else np.tanh(x), "tanh")
 
@@ -73,7 +73,7 @@ def test_one_of_the_dtypes_asked_for_is_refused():
         mathcheck.check(tanh, "tanh", ["float16", "float32"])
 
 
-@fails
+@fails("gradient_matches_reference")
 def test_given_gradient_against_a_numpy_definition():
     def wrong(a, b, cotangent):
         return (0 * a, 0 * b)
@@ -85,7 +85,7 @@ def long_rows_are_wrong_when_compiled(x):
     return x.softmax(-1) * (2 if torch.compiler.is_compiling() and x.shape[-1] > 4096 else 1)
 
 
-@fails
+@fails("matches_reference")
 def test_compiled_code_is_what_runs():
     compiled = torch.compile(long_rows_are_wrong_when_compiled, backend="eager")
     return mathcheck.check(compiled, "softmax", "bfloat16", axis=-1, framework="torch")
@@ -106,7 +106,7 @@ def test_law_that_forgets_to_return_its_claim():
         mathcheck.check(np.tanh, "tanh", laws=[is_five])
 
 
-@fails
+@fails("matches_reference")
 def test_wrong_boolean_result():
     return mathcheck.compare(lambda x: x < 0, lambda x: x > 0, ["m n"])
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from mathcheck import at_least, at_most, close
-from mathcheck.properties.precision import DTYPES, Precision
+from mathcheck.judging.precision import DTYPES, Precision
 
 INF, NAN = np.inf, np.nan
 

@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mathcheck import CannotCheck, Limits, assert_matches, reference, strategies
+from mathcheck.judging.precision import DTYPES, Precision, widen
 from mathcheck.properties.inputs.layouts import LAYOUTS, layout_of
 from mathcheck.properties.ops import OPS
-from mathcheck.properties.precision import DTYPES, Precision, widen
 
 
 @pytest.mark.parametrize("name", OPS)

@@ -158,7 +158,9 @@ def judge(name, law, fn=None, grad=None, dtype="float64"):
         grad=(lambda *args: grad(true_grad, *args)) if grad else true_grad,
     )
     kernel, form = replace(bound, target=faulty), bound.forms[0]
-    cases = (Recipe(form, form.usual, (each,), revealing=True).build(True) for each in REGIMES)
+    cases = (
+        Recipe(form, form.space.usual, (each,), revealing=True).build(True) for each in REGIMES
+    )
     trials = [Trial(kernel, case).judge([law]) for case in cases]
     assert any(trial.applied for trial in trials), "the law never applied"
     return any(trial.failures for trial in trials)

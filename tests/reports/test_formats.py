@@ -9,6 +9,7 @@ import pytest
 from samples import naive_softmax, sigmoid
 
 from mathcheck import Report, Verdict, check
+from mathcheck.judging.remarks import Gap
 from mathcheck.reports.files import write_whole
 from mathcheck.reports.html import as_html
 from mathcheck.reports.json import as_json
@@ -32,7 +33,7 @@ def report():
     hostile.__name__ = HOSTILE
     checks = (check(sigmoid, "sigmoid"), check(nan_on_masks, "softmax"), check(hostile, "tanh"))
     refused = (
-        Verdict(name, "sigmoid", "float16", unchecked=("float16 (no)",))
+        Verdict(name, "sigmoid", "float16", gaps=(Gap("float16 (no)"),))
         for name in ("sigmoid", "other")
     )
     return Report((*(each.verdicts[0] for each in checks), *refused), seed=7)
@@ -76,7 +77,7 @@ def test_junit_names_its_cases_by_function(report):
 
 
 PASSED = Verdict("f", "tanh", "float32", laws={"runs": "values"})
-REFUSED = Verdict("f", "tanh", "float16", unchecked=("float16 (no)",))
+REFUSED = Verdict("f", "tanh", "float16", gaps=(Gap("float16 (no)"),))
 
 
 def junit_results(report):

@@ -24,6 +24,8 @@ class Activity:
     """The most configurations that an autotuned kernel had left after pruning."""
     chosen: dict[str, str] = field(default_factory=dict)
     """The configuration that ran, by the name of the autotuned kernel."""
+    uncompiled: dict[str, str] = field(default_factory=dict)
+    """The kernels that the compiler's front end could not judge, each with the reason."""
     uses_tf32: bool = False
     """A GPU would round the operands of some `tl.dot` to TF32. Here they stay float32."""
     stores_nan: bool = False
@@ -57,4 +59,5 @@ class Activity:
         self.launches += other.launches
         self.accesses += other.accesses
         self.configurations = max(self.configurations, other.configurations)
+        self.uncompiled |= other.uncompiled
         self.uses_tf32 |= other.uses_tf32

@@ -7,15 +7,16 @@ from typing import Any, cast
 
 from mathcheck.errors import CannotCheck
 from mathcheck.frameworks.base import Function
-from mathcheck.frameworks.torch import Torch
+from mathcheck.frameworks.torch.adapter import Torch
 from mathcheck.frameworks.triton.activity import Activity
 from mathcheck.frameworks.triton.faults import OutOfBounds, TooSlow
 from mathcheck.frameworks.triton.interpreter import interpreting
-from mathcheck.properties.claims import Claim
+from mathcheck.judging.claims import Claim
+from mathcheck.judging.precision import Array
+from mathcheck.judging.remarks import Gap
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.laws.law import Broken, Inapplicable, Law, law
 from mathcheck.properties.laws.trial import Trial
-from mathcheck.properties.precision import Array
 
 _WORK_PER_ACCESS = 1
 """In a budget's units. An access, with the arithmetic around it, takes about three times that:
@@ -61,17 +62,22 @@ class Interpreted(Torch):
         return self._total.conditions
 
     @property
-    def unchecked(self) -> list[str]:
-        slow = f"{self._too_slow:,} inputs that are too large to interpret"
-        tf32 = "the rounding of tl.dot's operands to TF32, which only a GPU does"
-        return [slow] * bool(self._too_slow) + [tf32] * self._total.uses_tf32
+    def gaps(self) -> list[Gap]:
+        gaps = []
+        if self._too_slow:
+            gaps.append(Gap(f"{self._too_slow:,} inputs that are too large to interpret"))
+        if self._total.uses_tf32:
+            gaps.append(Gap("the rounding of tl.dot's operands to TF32, which only a GPU does"))
+        for name, why in self._total.uncompiled.items():
+            gaps.append(Gap(f"whether {name} compiles, since {why}"))
+        return gaps
 
     def compiles(self, fn: Function) -> bool:
         return False  # Here `torch.compile` leaves code as it is.
 
     @contextmanager
     def calling(self, case: Case) -> Iterator[None]:
-        usual = case.recipe.form.usual if case.recipe else case.form.usual
+        usual = case.recipe.form.space.usual if case.recipe else case.form.space.usual
         sizes = case.sizes or (case.recipe.sizes if case.recipe else {})
         is_optional = self._total.launches and any(sizes[dim] > usual[dim] for dim in sizes)
         try:

@@ -6,7 +6,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from mathcheck.properties.precision import Array
+from mathcheck.judging.precision import Array
 
 DTYPES: dict[str, np.dtype[Any]] = {
     name: np.dtype(dtype)

@@ -26,7 +26,7 @@ from mathcheck.frameworks.triton.activity import Activity
 from mathcheck.frameworks.triton.faults import DoesNotCompile, KernelFault, OutOfBounds, TooSlow
 from mathcheck.frameworks.triton.memory import Region
 from mathcheck.frameworks.triton.patching import Patch, patched
-from mathcheck.properties.precision import is_real
+from mathcheck.judging.precision import is_real
 
 try:
     import triton
@@ -98,7 +98,7 @@ def _interpreting(
     def run(kernel: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
         try:
             if compiling:
-                _require_compiles(kernel, args, kwargs)
+                _require_compiles(kernel, args, kwargs, activity)
             if host == "meta":
                 activity.kernels.add(kernel.fn.__name__)
                 activity.access(0)
@@ -190,8 +190,7 @@ def _run_tuned(
 
 def _launch(kernel: Any, grid: Any, args: Any, kwargs: Any, builder: "_Builder") -> None:
     declared = _declaration(kernel.fn)
-    options = CUDAOptions.__dataclass_fields__.keys() - declared.arg_names
-    bound = declared.signature.bind(*args, **{k: v for k, v in kwargs.items() if k not in options})
+    bound = declared.signature.bind(*args, **_own_arguments(kernel, kwargs))
     bound.apply_defaults()
     for hook in kernel.pre_run_hooks:
         hook(*args, **kwargs)
@@ -211,7 +210,7 @@ def _launch(kernel: Any, grid: Any, args: Any, kwargs: Any, builder: "_Builder")
         if isinstance(error, CannotCheck):
             raise CannotCheck(f"{file}:{line}: {error}.") from error
         # The interpreter raises the same errors for its own gaps as for a kernel's mistakes.
-        _require_compiles(kernel, args, kwargs)
+        _require_compiles(kernel, args, kwargs, builder.activity)
         raise CannotCheck(
             f"{file}:{line}: Triton's interpreter cannot run this: {describe(error)}"
         ) from error
@@ -232,10 +231,12 @@ def _run_grid(program: Callable[[], object], sizes: list[range], builder: "_Buil
             raise activity.too_slow()
 
 
-def _require_compiles(kernel: Any, args: Any, kwargs: Any) -> None:
+def _require_compiles(kernel: Any, args: Any, kwargs: Any, activity: Activity) -> None:
     """Raise `DoesNotCompile` if the compiler's front end, which needs no GPU, objects."""
+    name = kernel.fn.__name__
     if isinstance(tl.sum, InterpretedFunction) or isinstance(kernel, InterpretedFunction):
-        return  # What was decorated under TRITON_INTERPRET cannot be compiled.
+        activity.uncompiled[name] = "TRITON_INTERPRET was set when it was defined"
+        return
     try:
         backend, bind, compiled = vars(kernel).get(_COMPILER) or _compiler(kernel)
         bound = bind(*args, **kwargs)
@@ -262,8 +263,20 @@ def _require_compiles(kernel: Any, args: Any, kwargs: Any) -> None:
             what = f"Triton {triton.__version__} cannot compile this: {reason}"
             line = kernel.def_file_line_number + getattr(error.node, "lineno", 1) - 1
             raise DoesNotCompile(what, kernel.file_name, line) from cause
-    except Exception:
-        return  # This version is driven otherwise, which says nothing of the kernel.
+        activity.uncompiled[name] = f"Triton {triton.__version__} has no block pointers"
+    except Exception as error:
+        # Arguments that do not fit raise here as they would on a GPU: the launch is at fault.
+        _declaration(kernel.fn).signature.bind(*args, **_own_arguments(kernel, kwargs))
+        raise CannotCheck(
+            f"Cannot tell whether {name} compiles: Triton {triton.__version__} raised "
+            f"{describe(error)}"
+        ) from error
+
+
+def _own_arguments(kernel: Any, kwargs: Any) -> dict[str, Any]:
+    """Those of a launch's keywords that are no options of the compiler, as `num_warps` is."""
+    options = CUDAOptions.__dataclass_fields__.keys() - _declaration(kernel.fn).arg_names
+    return {key: value for key, value in kwargs.items() if key not in options}
 
 
 def _compiler(kernel: Any) -> tuple[Any, Any, set[str]]:

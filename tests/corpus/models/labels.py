@@ -29,10 +29,14 @@ class Case:
         marks = ["gradients"] * self.gradients + ["alone"] * self.alone
         return "-".join([self.architecture.__name__, self.change.__name__, self.dtype, *marks])
 
-    def build(self):
+    @property
+    def faulty(self):
+        return bool(self.blame)
+
+    def build(self, seed=0):
         """The changed model in the dtype, the plain float32 one, and the arguments of a call."""
         with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(0)
+            torch.manual_seed(seed)
             plain, kwargs = self.architecture()
         model = copy.deepcopy(plain.eval())
         for name, module in list(model.named_modules()):
@@ -48,7 +52,10 @@ class Case:
 
     @functools.cached_property
     def report(self):
-        built = self.build()
+        return self.check()
+
+    def check(self, seed=0):
+        built = self.build(seed)
         with torch.autocast("cpu", enabled=self.dtype == "autocast"):
             return mathcheck.locate(*built, gradients=self.gradients)
 

@@ -1,16 +1,15 @@
 """Runs the attempts on one solution in a worker, where a crash or a hang is one more failure."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from mathcheck.engine.results import Verdict
-from mathcheck.errors import CannotCheck, describe
 from mathcheck.frameworks.state import isolated
 from mathcheck.properties.laws.failure import Failure
 from mathcheck.runner import companion
 from mathcheck.runner.deaths import death_on, with_failure
+from mathcheck.runner.supervisor import supervised
 from mathcheck.runner.workers import Death, Worker, watched
 from mathcheck.vetting import comparing
 from mathcheck.vetting.attempt import Attempt, Result
@@ -21,7 +20,7 @@ _R = TypeVar("_R")
 
 
 @dataclass
-class Supervisor:
+class Attempts:
     worker: Worker
     tried: list[Sizes] = field(default_factory=list)
 
@@ -64,18 +63,7 @@ class Supervisor:
         return result
 
     def _run(self, function: Callable[..., Any], *args: Any) -> Any:
-        """A `Death` is let through only if it was in a call of the solution."""
-        try:
-            return self.worker.run(_accompanied, function, *args)
-        except Death as death:
-            if death.last_call:
-                raise
-            raise CannotCheck(f"anything, since {death.outside_a_call}") from death
-        except (CannotCheck, CancelledError):
-            raise
-        except Exception as error:
-            reason = f"anything, since the check itself raised {describe(error)}"
-            raise CannotCheck(reason) from error
+        return supervised(self.worker, _accompanied, function, *args)
 
 
 def _accompanied(function: Callable[..., _R], *args: Any) -> _R:

@@ -4,8 +4,7 @@ import copy
 import functools
 import inspect
 import re
-import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from types import MethodType
 from typing import Any
@@ -15,12 +14,22 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from mathcheck.errors import CannotCheck
-from mathcheck.frameworks.base import Arrays, Framework, Function, NoBackward, Prepared, Tracing
-from mathcheck.frameworks.torch_modules import Borrowed, is_scripted
-from mathcheck.frameworks.torch_tracing import Noisy, Widening, default_dtype
+from mathcheck.frameworks.base import (
+    Arrays,
+    Framework,
+    Function,
+    Held,
+    NoBackward,
+    Prepared,
+    Tracing,
+)
+from mathcheck.frameworks.torch import private
+from mathcheck.frameworks.torch.coarse_steps import CoarseSteps
+from mathcheck.frameworks.torch.modules import Borrowed, is_scripted, require_plain_tensors
+from mathcheck.frameworks.torch.tracing import Noisy, Widening, default_dtype
+from mathcheck.judging.precision import FLOAT8, Array, Precision
 from mathcheck.properties.inputs.forms import Form
 from mathcheck.properties.inputs.layouts import memory_of
-from mathcheck.properties.precision import FLOAT8, Array, Precision
 
 _FOREIGN = {name: getattr(torch, name) for name in ("bfloat16", *FLOAT8)}
 """The dtypes that PyTorch and NumPy can exchange only as integers."""
@@ -34,8 +43,8 @@ _NOT_FOR_TRAINING = re.compile(
 )
 """How it stops code that was not written to be differentiated."""
 
-_RECOMPILATIONS = 2**20
-"""Past its limit, which is 8 by default, `torch.compile` runs eager code and says nothing."""
+_OVERWRITTEN = "modified by an inplace operation"
+"""How it stops the backward pass of code that works in place, as code for inference may."""
 
 _EMPTY = (torch.empty, torch.empty_like, torch.empty_strided, torch.Tensor.new_empty)
 
@@ -50,7 +59,7 @@ class Torch(Framework):
             self.device = torch.empty(0, device=device).device
         except (RuntimeError, AssertionError) as error:
             raise CannotCheck(f"PyTorch cannot use the device {device!r}: {error}") from error
-        self._graphs = _compiled_graphs()
+        self._graphs = private.compiled_graphs()
 
     def prepare(self, fn: Function, dtype: str, like: Prepared | None = None) -> Prepared:
         if function := _autograd_function(fn):
@@ -71,23 +80,21 @@ class Torch(Framework):
         if function := _autograd_function(fn):
             takes_context = function.setup_context is torch.autograd.Function.setup_context
             return functools.partial(function.forward, None) if takes_context else function.forward
-        return getattr(fn, "_orig_mod", fn).forward if isinstance(fn, torch.nn.Module) else fn
+        return private.uncompiled(fn).forward if isinstance(fn, torch.nn.Module) else fn
 
     def compiles(self, fn: Function) -> bool:
         parts = fn.modules() if isinstance(fn, torch.nn.Module) else [fn]
-        marks = ("_torchdynamo_orig_callable", "_compiled_call_impl")
-        is_marked = any(getattr(part, mark, None) for part in parts for mark in marks)
-        return is_marked or _compiled_graphs() > self._graphs
+        return any(map(private.is_compiled, parts)) or private.compiled_graphs() > self._graphs
 
     @contextmanager
     def session(self, form: Form) -> Iterator[None]:
-        with torch.no_grad(), compiling_everything():
+        with torch.no_grad(), private.compiling_everything():
             yield
 
     def close(self) -> None:
-        if _compiled_graphs() > self._graphs:
+        if private.compiled_graphs() > self._graphs:
             # Or else the user's function would stay past its limit, and run eagerly from now on.
-            torch._dynamo.reset_code_caches()
+            private.forget_compiled_code()
 
     def from_numpy(self, values: Array) -> Any:
         # The whole buffer goes to the device, so that the gaps between the values go too.
@@ -125,11 +132,13 @@ class Torch(Framework):
         args: Arrays,
         wrt: Sequence[str],
         cotangents: Sequence[Any],
+        written: Collection[str] = (),
     ) -> tuple[Arrays, Arrays]:
         with torch.enable_grad():
             leaves = [args[name].detach().requires_grad_() for name in wrt]
             # Inside a network an argument is no leaf, so it may be written in place.
             free = {name: _Passed.apply(leaf) for name, leaf in zip(wrt, leaves, strict=True)}
+            untouched = [free[name].grad_fn for name in written if name in free]
             try:
                 results = fn({**args, **free})
             except (RuntimeError, BufferError) as error:
@@ -138,11 +147,13 @@ class Torch(Framework):
                 raise
             if not cotangents:
                 return results, {}
-            # A module's running statistics come last, and have no cotangents.
+            # State comes last, and has no cotangents. A write that autograd did not see, as an
+            # optimiser's or a Triton kernel's, is no backward pass.
             pairs = [
                 (output, cotangent.to(output.dtype))
                 for output, cotangent in zip(results.values(), cotangents, strict=False)
                 if getattr(output, "requires_grad", False)
+                and private.viewed(output).grad_fn not in untouched
             ]
             if not pairs:
                 raise NoBackward("its result does not require grad")
@@ -152,6 +163,8 @@ class Torch(Framework):
             except RuntimeError as error:
                 if isinstance(error, NotImplementedError) or _NO_DERIVATIVE.search(str(error)):
                     raise NoBackward(str(error)) from error
+                if written and _OVERWRITTEN in str(error):
+                    raise NoBackward("it overwrites what autograd has saved") from error
                 raise
         return results, dict(zip(wrt, gradients, strict=True))
 
@@ -164,18 +177,27 @@ class Torch(Framework):
         widths = [(tensor, how.width(name)) for name, tensor in arrays.items()]
         with (
             default_dtype(working),
-            eagerly(),
+            private.eagerly(),
             Noisy(how.noise, widths) if how.noise else nullcontext(),
-            Widening(working, [getattr(torch, name) for name in how.plumbing], stored) as widening,
+            Widening(
+                working, [getattr(torch, name) for name in how.dtypes_to_upcast], stored
+            ) as widening,
         ):
             yield arrays
-        self.work = widening.trace.work
+        self.work = widening.meter.work
+
+    @contextmanager
+    def following_coarse_steps(self, arrays: Arrays) -> Iterator[Any]:
+        with private.eagerly(), CoarseSteps() as steps:
+            yield arrays, steps.have_fed
 
     def was_traced(self, result: Any) -> bool:
         return isinstance(result, torch.Tensor)
 
 
 class _Module(Prepared):
+    is_module = True
+
     def __init__(self, fn: Function, borrowed: Borrowed) -> None:
         self.fn, self.borrowed = fn, borrowed
 
@@ -183,15 +205,16 @@ class _Module(Prepared):
     def names(self) -> set[str]:
         return self.borrowed.names
 
-    def held(self) -> dict[str, tuple[Array, bool]]:
+    def held(self) -> dict[str, Held]:
+        require_plain_tensors(self.borrowed.tensors)
         return {
-            name: (_to_numpy(tensor), name in self.borrowed.parameters)
+            name: Held(_to_numpy(tensor), name in self.borrowed.parameters, tensor.requires_grad)
             for name, tensor in self.borrowed.tensors.items()
             if tensor.is_floating_point()
         }
 
     def holding(
-        self, given: Arrays, working: Precision | None = None
+        self, given: Arrays, working: Precision | None = None, afresh: bool = False
     ) -> AbstractContextManager[object]:
         def own(tensor: Any) -> Any:
             if working and tensor.is_complex():
@@ -200,7 +223,7 @@ class _Module(Prepared):
                 return tensor.detach().to(getattr(torch, working.name), copy=True)
             return tensor.detach().clone().requires_grad_(tensor.requires_grad)
 
-        if working:
+        if afresh:
             self.borrowed.forget()
         return self.borrowed.holding(given, own)
 
@@ -236,25 +259,6 @@ def _to_numpy(tensor: Any) -> Array:
         bits = tensor.detach().view(torch.int16 if tensor.itemsize == 2 else torch.int8)
         return np.asarray(bits.numpy(force=True).view(Precision.of(name).dtype))
     return np.asarray(tensor.numpy(force=True))
-
-
-def _compiled_graphs() -> int:
-    # Importing the compiler takes seconds, and nothing is compiled until someone has.
-    is_loaded = "torch._dynamo" in sys.modules
-    return int(torch._dynamo.utils.counters["stats"]["unique_graphs"]) if is_loaded else 0
-
-
-def compiling_everything() -> Any:
-    if "torch._dynamo" not in sys.modules:
-        return nullcontext()
-    limits = dict.fromkeys(("cache_size_limit", "accumulated_cache_size_limit"), _RECOMPILATIONS)
-    return torch._dynamo.config.patch(**limits, suppress_errors=False)
-
-
-def eagerly() -> Any:
-    """A definition means what it says, so it is never compiled."""
-    is_loaded = "torch._dynamo" in sys.modules
-    return torch.compiler.set_stance("force_eager") if is_loaded else nullcontext()
 
 
 def _autograd_function(fn: Any) -> Any:

@@ -83,6 +83,11 @@ class Precision:
         return np.dtype(self.name)
 
     @property
+    def is_half(self) -> bool:
+        """Whether it has fewer digits than float32."""
+        return self.eps > FLOAT32.eps
+
+    @property
     def accumulator(self) -> "Precision":
         """The precision that a sound function adds up in, which is at least float32."""
         return Precision.of("float64" if self.name == "float64" else "float32")

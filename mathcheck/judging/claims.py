@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mathcheck.properties.precision import Array
+from mathcheck.judging.precision import Array
 
 Relation = Literal["close to", "at most", "at least"]
 

@@ -5,6 +5,7 @@ the module's attributes are swapped for a second set, and then swapped back.
 """
 
 import copy
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,25 +13,52 @@ from typing import Any
 
 import torch
 
-_STORES = ("_parameters", "_buffers", "_modules")
+from mathcheck.errors import CannotCheck, listed
+from mathcheck.frameworks.torch import private
+
+_CONTAINERS = (dict, OrderedDict, defaultdict, list, deque, set)
 
 
-@dataclass(frozen=True)
-class _Slot:
-    """Where a part of the module keeps a tensor: in one of its stores, or as an attribute."""
+@dataclass(frozen=True, eq=False)
+class Slot:
+    """Where a part of a module keeps a tensor: in one of its stores, or as an attribute."""
 
+    name: str
+    """As in `state_dict()`, less the step that `torch.compile` adds."""
     part: Any
     store: str | None
     key: str
-    name: str
+    tensor: Any
+
+    @property
+    def is_parameter(self) -> bool:
+        return self.store == private.PARAMETERS
+
+    def fill(self, attributes: dict[str, Any], tensor: Any) -> None:
+        """Put another tensor in this place, among a set of the part's attributes."""
+        (attributes[self.store] if self.store else attributes)[self.key] = tensor
+
+
+def slots_of(module: Any) -> list[Slot]:
+    """Each place that holds a tensor. A tied tensor, or one of a reused part, has several."""
+    return [
+        Slot(private.uncompiled_name(f"{path}.{key}").lstrip("."), part, store, key, value)
+        for path, part in module.named_modules(remove_duplicate=False)
+        if not is_scripted(part)
+        for store in (private.PARAMETERS, private.BUFFERS, None)
+        for key, value in (vars(part)[store] if store else vars(part)).items()
+        if isinstance(value, torch.Tensor)
+    ]
 
 
 class Borrowed:
     """`tensors` holds the module's own by name, in the dtype, and `like` overrides that by name."""
 
     def __init__(self, module: Any, device: Any, dtype: Any, like: Mapping[str, Any]) -> None:
-        self._slots, originals = _slots(module)
-        self.parameters = {slot.name for slot in self._slots if slot.store == "_parameters"}
+        self.slots = slots_of(module)
+        self._first_names = {id(slot.tensor): slot.name for slot in reversed(self.slots)}
+        originals = {self._name(slot): slot.tensor for slot in self.slots}
+        self.parameters = {self._name(slot) for slot in self.slots if slot.is_parameter}
         # A module that is in the dtype already may keep some tensors wider on purpose.
         is_ready = any(originals[name].dtype == dtype for name in self.parameters)
 
@@ -53,9 +81,8 @@ class Borrowed:
         """Start again from the user's attributes, without what calls have cached since."""
         self._states = {part: _copied(vars(part)) for part in self._parts}
         for state in self._states.values():
-            state["_modules"] = {
-                key: self._scripted.get(child, child) for key, child in state["_modules"].items()
-            }
+            children = state[private.CHILDREN]
+            children.update({key: self._scripted.get(each, each) for key, each in children.items()})
 
     @property
     def names(self) -> set[str]:
@@ -66,7 +93,7 @@ class Borrowed:
             for key, value in state.items()
             if isinstance(value, torch.Tensor) or getattr(value, "__closure__", None)
         )
-        return {*self.tensors, *set(cached) - {slot.key for slot in self._slots}}
+        return {*self.tensors, *set(cached) - {slot.key for slot in self.slots}}
 
     @contextmanager
     def holding(self, given: Mapping[str, Any], own: Callable[[Any], Any]) -> Iterator[None]:
@@ -75,9 +102,8 @@ class Borrowed:
             name: _laid_out_as(given[name], tensor) if name in given else own(tensor)
             for name, tensor in self.tensors.items()
         }
-        for slot in self._slots:
-            state = self._states[slot.part]
-            (state[slot.store] if slot.store else state)[slot.key] = tensors[slot.name]
+        for slot in self.slots:
+            slot.fill(self._states[slot.part], tensors[self._name(slot)])
         users = [vars(part) for part in self._parts]
         try:
             for part in self._parts:
@@ -87,31 +113,37 @@ class Borrowed:
             for part, state in zip(self._parts, users, strict=True):
                 object.__setattr__(part, "__dict__", state)
 
+    def _name(self, slot: Slot) -> str:
+        """A tied tensor goes by its first name."""
+        return self._first_names[id(slot.tensor)]
+
+
+def require_plain_tensors(tensors: Mapping[str, Any]) -> None:
+    """A quantised or a sharded weight only poses as a tensor, and its numbers cannot be read."""
+    posing = {
+        name: tensor
+        for name, tensor in tensors.items()
+        if tensor.is_quantized
+        or type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    }
+    if posing:
+        kind = type(next(iter(posing.values()))).__name__
+        raise CannotCheck(
+            f"Cannot read the numbers of {listed([*posing])}, of class {kind}. Put plain tensors "
+            "in the place of quantised or sharded weights, or check one layer as a function: "
+            "mathcheck.compare(lambda x: layer(x), definition, inputs)."
+        )
+
 
 def is_scripted(module: Any) -> bool:
     """Its tensors live in C++, so it can only be copied."""
     return isinstance(module, torch.jit.ScriptModule)
 
 
-def _slots(module: Any) -> tuple[list[_Slot], dict[str, Any]]:
-    """Each place that holds a tensor, and the tensors. A tied one has its first name."""
-    slots, names, tensors = [], {}, {}  # type: ignore[var-annotated]
-    for path, part in module.named_modules():
-        for store in () if is_scripted(part) else ("_parameters", "_buffers", None):
-            for key, value in (vars(part)[store] if store else vars(part)).items():
-                if isinstance(value, torch.Tensor):
-                    # `torch.compile` wraps a module in another.
-                    full = f"{path}.{key}".replace("_orig_mod.", "").lstrip(".")
-                    name = names.setdefault(id(value), full)
-                    slots.append(_Slot(part, store, key, name))
-                    tensors[name] = value
-    return slots, tensors
-
-
 def _copied(state: Mapping[str, Any]) -> dict[str, Any]:
-    """The attributes, with containers of their own. Hooks stay shared."""
+    """The attributes, with containers of their own: a call may add a hook, or fill a cache."""
     return {
-        key: copy.copy(value) if key in _STORES or type(value) in (dict, list, set) else value
+        key: copy.copy(value) if type(value) in _CONTAINERS else value
         for key, value in state.items()
     }
 

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
 
+from mathcheck.cost import Meter
 from mathcheck.frameworks import operations
-from mathcheck.frameworks.noise import Noise, Trace, Width
+from mathcheck.frameworks.noise import Noise, Width
+from mathcheck.frameworks.torch import private
 
 _CASTS = {
     torch.Tensor.half: torch.float16,
@@ -25,22 +26,26 @@ _RMS_NORMS = (torch.nn.functional.rms_norm, torch.rms_norm)
 
 
 class Widening(TorchFunctionMode):  # type: ignore[misc]
-    """Tensors of the dtypes in `plumbing`, and casts to them, become `working` instead.
+    """Tensors of the dtypes in `dtypes_to_upcast`, and casts to them, become `working` instead.
 
     `stored` is the dtype that the code stands for, where its meaning depends on that.
     """
 
-    def __init__(self, working: Any, plumbing: Collection[Any], stored: Any) -> None:
+    def __init__(self, working: Any, dtypes_to_upcast: Collection[Any], stored: Any) -> None:
         super().__init__()
-        self._working, self._plumbing, self._stored = working, set(plumbing) - {working}, stored
-        self.trace = Trace()
+        self._working, self._dtypes_to_upcast, self._stored = (
+            working,
+            set(dtypes_to_upcast) - {working},
+            stored,
+        )
+        self.meter = Meter()
         self._copies: dict[int, tuple[Any, Any]] = {}
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if func.__class__.__name__ == "method-wrapper":  # An attribute, such as `shape` or `T`.
             return func(*args, **kwargs)
-        if _CASTS.get(func) in self._plumbing:
+        if _CASTS.get(func) in self._dtypes_to_upcast:
             func, args = torch.Tensor.to, (args[0], self._working)
         elif func is torch.Tensor.view and isinstance(args[-1], torch.dtype):
             return self._bits(*args)
@@ -49,21 +54,21 @@ class Widening(TorchFunctionMode):  # type: ignore[misc]
             opmath = torch.promote_types(self._stored, torch.float32)
             kwargs = {**kwargs, "eps": torch.finfo(opmath).eps}
         result = func(*self._wide(args), **{key: self._wide(each) for key, each in kwargs.items()})
-        self.trace.operations += 1
-        if isinstance(result, torch.Tensor) and result._base is None:
-            self.trace.made(result.numel())
+        self.meter.operations += 1
+        if isinstance(result, torch.Tensor) and private.viewed(result) is result:
+            self.meter.made(result.numel())
         return result
 
     def _wide(self, value: Any) -> Any:
         if isinstance(value, torch.Tensor):
-            if value.dtype not in self._plumbing:
+            if value.dtype not in self._dtypes_to_upcast:
                 return value
             # One copy for the whole run, so that a write to it is seen and the original is spared.
             if id(value) not in self._copies:
                 self._copies[id(value)] = value, value.to(self._working)
             return self._copies[id(value)][1]
         if isinstance(value, torch.dtype):
-            return self._working if value in self._plumbing else value
+            return self._working if value in self._dtypes_to_upcast else value
         return type(value)(map(self._wide, value)) if type(value) in (tuple, list) else value
 
     def _bits(self, tensor: Any, dtype: Any) -> Any:
@@ -85,17 +90,13 @@ def default_dtype(dtype: Any) -> Iterator[None]:
         torch.set_default_dtype(before)
 
 
-class Noisy(TorchDispatchMode):  # type: ignore[misc]
+class Noisy(private.DispatchMode):
     """Sees each operation below autograd, so those of the backward pass too."""
 
     def __init__(self, noise: Noise, widths: Iterable[tuple[Any, Width]]) -> None:
         super().__init__()
         self._noise = noise
         self._widths = {_storage(tensor): width for tensor, width in widths}
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # Or else the first operation imports the compiler, which takes seconds.
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -106,11 +107,36 @@ class Noisy(TorchDispatchMode):  # type: ignore[misc]
         width = max(
             (self._widths.get(_storage(each), Width.FREE) for each in tensors), default=Width.FREE
         )
+        name = _described(func)[0]
+        if (
+            name in operations.ADDED_PRODUCTS
+            and width is Width.WIDE
+            and self._noise.narrows_products
+        ):
+            return self._added_apart(func, name, *args, **kwargs)
+        width = self._noise.width_of(name, width)
         result = self._run(func, args, kwargs, width is Width.NARROW)
         outputs = _tensors([result])
         self._noise.trace.made(sum(each.numel() for each in outputs))
         self._widths.update(dict.fromkeys(map(_storage, outputs), width))
         return result
+
+    def _added_apart(
+        self,
+        func: Any,
+        name: str,
+        total: Any,
+        *factors: Any,
+        beta: Any = 1,
+        alpha: Any = 1,
+        out: Any = None,
+    ) -> Any:
+        """The product is narrow, and its sum into a wide total is not."""
+        with self:
+            product = getattr(torch, name)(total.new_zeros(()), *factors, alpha=alpha)
+            result = total * beta + product if beta else product
+            target = total if out is None and private.writes_in_place(func) else out
+            return result if target is None else target.copy_(result)
 
     def _run(self, func: Any, args: Any, kwargs: Any, is_narrow: bool) -> Any:
         noise, (name, is_pointwise, dim_at) = self._noise, _described(func)
@@ -130,7 +156,7 @@ class Noisy(TorchDispatchMode):  # type: ignore[misc]
         dim = args[dim_at] if dim_at < len(args) else kwargs.get("dim")
         shapes = [each.shape for each in operands]
         terms = 1 if is_pointwise else operations.terms_summed(name, shapes, dim)
-        if func._schema.is_mutable:
+        if private.writes_in_place(func):
             operands = [each.copy() for each in operands]
         elif name in operations.KNOWN and (error := noise.on_operands(name, terms)):
             args = _shaken(noise, args, error, name in operations.PRODUCTS)
@@ -169,7 +195,7 @@ _WIDE = (torch.float32, torch.float64)
 @cache
 def _described(func: Any) -> tuple[str, bool, int]:
     """An operation's name, whether it works on each element alone, and where it takes `dim`."""
-    names = [each.name for each in func._schema.arguments if not each.kwarg_only]
+    names = private.positional_names(func)
     name = operations.plain_name(func.overloadpacket.__name__)
     is_pointwise = torch.Tag.pointwise in func.tags or name in operations.POINTWISE
     return name, is_pointwise, names.index("dim") if "dim" in names else len(names)

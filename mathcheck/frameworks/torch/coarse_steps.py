@@ -1,0 +1,48 @@
+"""Follows which tensors a matrix product, or a step in half precision, has fed."""
+
+from typing import Any
+
+import torch
+from torch.utils.weak import WeakIdKeyDictionary
+
+from mathcheck.frameworks import operations
+from mathcheck.frameworks.torch import private
+
+
+class CoarseSteps(private.DispatchMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self._fed = WeakIdKeyDictionary()
+        """By storage, so that a write to a view counts for the whole."""
+
+    def have_fed(self, result: Any) -> bool:
+        """A number, or anything else that cannot be followed, may have been."""
+        return not _is_dense(result) or result.untyped_storage() in self._fed
+
+    def start_again_at(self, tensor: Any) -> None:
+        """From now on it counts as given."""
+        self._fed.pop(tensor.untyped_storage(), None)
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if func.is_view:
+            return result
+        name = operations.plain_name(func.overloadpacket.__name__)
+        operands = [*filter(_is_dense, private.flatten((args, kwargs))[0])]
+        outputs = [*filter(_is_dense, private.flatten(result)[0])]
+        if result is None:  # As from a `foreach` operator, which writes to its first list.
+            outputs = [*filter(_is_dense, private.flatten(args[:1])[0])]
+        is_fed = name not in operations.SHAPED_LIKE and any(map(self.have_fed, operands))
+        dtypes = [_dtype(each) for each in operands]
+        for output in outputs:
+            if is_fed or operations.is_coarse(name, dtypes, _dtype(output)):
+                self._fed[output.untyped_storage()] = True
+        return result
+
+
+def _is_dense(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.layout == torch.strided
+
+
+def _dtype(tensor: Any) -> str:
+    return str(tensor.dtype).removeprefix("torch.")

@@ -1,0 +1,138 @@
+"""Every private name of PyTorch that mathcheck uses, each behind a name of mathcheck's own.
+
+Any release may change these. tests/frameworks/test_torch_private.py tries each one, and finds any
+that is used elsewhere.
+"""
+
+import sys
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
+from typing import Any
+
+import torch
+from torch.utils import _pytree
+from torch.utils._python_dispatch import TorchDispatchMode
+
+# Tensors
+
+
+def version(tensor: Any) -> int:
+    """It grows with each write in place."""
+    return 0 if tensor.is_inference() else int(tensor._version)
+
+
+def viewed(tensor: Any) -> Any:
+    """The tensor that this one is a view of, or itself."""
+    return tensor if tensor._base is None else tensor._base
+
+
+def storage_id(tensor: Any) -> int:
+    """The same for tensors that share their memory. Unlike its address, it is never 0."""
+    return int(tensor.untyped_storage()._cdata)
+
+
+def unobserved() -> Any:
+    """Around mathcheck's own work on tensors, which no function mode is to change."""
+    return torch._C.DisableTorchFunction()
+
+
+flatten, unflatten = _pytree.tree_flatten, _pytree.tree_unflatten
+
+# Operators
+
+READS_A_NUMBER = torch.ops.aten._local_scalar_dense.default
+"""The operator behind `item()`."""
+
+
+class DispatchMode(TorchDispatchMode):  # type: ignore[misc]
+    """Sees each operator below autograd."""
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Or else the first operator imports the compiler, which takes seconds.
+
+
+def is_operator(function: Any) -> bool:
+    return isinstance(function, torch._ops.OpOverload | torch._ops.OpOverloadPacket)
+
+
+def writes_in_place(operator: Any) -> bool:
+    return bool(operator._schema.is_mutable)
+
+
+def positional_names(operator: Any) -> list[str]:
+    return [each.name for each in operator._schema.arguments if not each.kwarg_only]
+
+
+# Modules
+
+PARAMETERS, BUFFERS, CHILDREN = "_parameters", "_buffers", "_modules"
+"""The attributes of a module that hold those by name."""
+
+OVERRIDABLE = frozenset({"forward", "_conv_forward"})
+"""The methods that decide what a stock layer computes."""
+
+
+def has_forward_hooks(module: Any) -> bool:
+    return bool(module._forward_hooks or module._forward_pre_hooks)
+
+
+def intercept_calls(module: Any, call: Callable[..., Any]) -> None:
+    """Calling the module is `call(its own call, *args, **kwargs)`, outside all of its hooks."""
+    attribute = "_compiled_call_impl" if module._compiled_call_impl else "_call_impl"
+    vars(module)[attribute] = partial(call, getattr(module, attribute))
+
+
+# The compiler
+
+COMPILER = "torch._dynamo"
+"""Importing this takes seconds, and nothing is compiled until someone has."""
+
+_WRAPPED = "_orig_mod"
+"""The child under which `torch.compile` keeps a module."""
+
+_RECOMPILATIONS = 2**20
+"""Past its limit, which is 8 by default, `torch.compile` runs eager code and says nothing."""
+
+
+def uncompiled(module: Any) -> Any:
+    """The module that `torch.compile` was given, or this one."""
+    children = vars(module).get(CHILDREN)  # TorchScript has no dict of them.
+    return children.get(_WRAPPED, module) if isinstance(children, dict) else module
+
+
+def uncompiled_name(name: str) -> str:
+    """The name of a submodule or a tensor, less the steps that `torch.compile` adds."""
+    return name.replace(f"{_WRAPPED}.", "")
+
+
+def is_compiled(fn: Any) -> bool:
+    """Whether `torch.compile` made this function or module. Its parts do not count."""
+    if isinstance(fn, torch.nn.Module):
+        is_wrapper = uncompiled(fn) is not fn
+        return bool(is_wrapper or fn._compiled_call_impl) or is_compiled(getattr(fn, "forward", 0))
+    return hasattr(fn, "_torchdynamo_orig_callable")
+
+
+def compiled_graphs() -> int:
+    """How many the process has compiled."""
+    is_loaded = COMPILER in sys.modules
+    return int(torch._dynamo.utils.counters["stats"]["unique_graphs"]) if is_loaded else 0
+
+
+def forget_compiled_code() -> None:
+    torch._dynamo.reset_code_caches()
+
+
+def compiling_everything() -> Any:
+    """Inside, compiled code never falls back to eager code."""
+    if COMPILER not in sys.modules:
+        return nullcontext()
+    limits = dict.fromkeys(("cache_size_limit", "accumulated_cache_size_limit"), _RECOMPILATIONS)
+    return torch._dynamo.config.patch(**limits, suppress_errors=False)
+
+
+def eagerly() -> Any:
+    """A definition means what it says, so it is never compiled."""
+    return torch.compiler.set_stance("force_eager") if COMPILER in sys.modules else nullcontext()
