@@ -65,8 +65,9 @@ class Study:
             )
         self.form = self._completed(ranges.narrowed(self.form, self._narrowing), first)
         self.form = replace(self.form, outputs=self._outputs(first))
-        if self.form.narrowest.is_half and not limits.returns:
-            self.form = self._with_defined_dtypes(self.form)
+        self._asks_for_dtypes = self.form.narrowest.is_half and not limits.returns
+        if self._asks_for_dtypes:
+            self.form = self._with_defined_dtypes(self.definition)
 
     def leave_out_missing_gradients(self) -> list[str]:
         """Those that the definition itself lacks beside others that it has, such as a target's."""
@@ -116,7 +117,7 @@ class Study:
         return definition if _differentiates(definition, self.form) else None
 
     def means_something_else_in_torch(self) -> bool:
-        """Whether it gives results of the same shapes on tensors, but other values."""
+        """Whether it gives results of the same shapes on tensors, but other values or dtypes."""
         on_tensors = replace(self.definition, framework=frameworks.framework_named("torch"))
         case = Recipe(self.form, self.form.space.usual, source="ordinary").build()
         try:
@@ -125,7 +126,12 @@ class Study:
             return False
         pairs = [*zip(ours.values(), theirs.values(), strict=False)]
         is_alike = len(ours) == len(theirs) and all(a.shape == b.shape for a, b in pairs)
-        return is_alike and not all(_is_close(a, b) for a, b in pairs)
+        if not (is_alike and on_tensors.framework.stayed_inside):
+            return False
+        # A scalar widens a product in NumPy, and does not in PyTorch.
+        typed = self._with_defined_dtypes(on_tensors) if self._asks_for_dtypes else self.form
+        is_same = all(_is_close(a, b) for a, b in pairs)
+        return not (is_same and typed.wide_results == self.form.wide_results)
 
     def signature(self) -> Declared:
         reaches = {dim: self._reach(dim) for dim in self.form.space.usual}
@@ -214,9 +220,10 @@ class Study:
             stored=form.stored | (dtypes & FLOAT8.keys()),
         )
 
-    def _with_defined_dtypes(self, form: Form) -> Form:
+    def _with_defined_dtypes(self, definition: Definition) -> Form:
+        form, can_follow = self.form, self.is_traceable and definition.framework.stayed_inside
         try:
-            natives = self.definition.run_natively(self._case())
+            natives = definition.run_natively(self._case())
         except Exception:  # It was written for arguments of one wide dtype, and so says nothing.
             return form
         if natives.keys() != {*form.returned, *form.state}:
@@ -225,7 +232,7 @@ class Study:
         return form.keeping_wide(
             name
             for name, (dtype, is_wide_throughout) in natives.items()
-            if is_wide_throughout and dtype in WIDE and self.is_traceable
+            if is_wide_throughout and dtype in WIDE and can_follow
         )
 
     def _outputs(self, first: Run) -> tuple[Dims, ...]:
@@ -293,7 +300,7 @@ def _first_that_runs(
                 continue
             found.append((definition, sized, run))
             # NumPy functions take tensors too, but then nothing can be traced.
-            if name == "numpy" or prepared.names or _differentiates(definition, sized, run):
+            if prepared.names or definition.framework.stayed_inside:
                 return found[-1]
         if found:
             return found[-1]
@@ -304,10 +311,10 @@ def _first_that_runs(
     ) from telling
 
 
-def _differentiates(definition: Definition, form: Form, run: Run | None = None) -> bool:
+def _differentiates(definition: Definition, form: Form) -> bool:
     try:
         case = _as_given(form, form.space.usual)
-        shapes = tuple(each.shape for each in (run or definition.run(case)).returned.values())
+        shapes = tuple(each.shape for each in definition.run(case).returned.values())
         form = replace(case.form, outputs=shapes)
         definition.run(Case.of(form, [*case.args.values(), *map(np.ones, shapes)]))
     except Exception:

@@ -51,7 +51,7 @@ def shared(kernel: Prepared, definition: Prepared, vary: bool) -> Shared:
     ]
     # A module that holds nothing else cannot have packed these, or folded them into other weights.
     if kernel.is_module and not (unequal or extra):
-        arguments += [_argument(name, ours[name].values, True, vary) for name in lacking]
+        arguments += [_argument(name, ours[name].values, False, vary) for name in lacking]
         lacking = []
     renamed = {name: twin for name, twin in twins.items() if name != twin}
     return Shared(arguments, renamed, [*_gaps(unequal, extra if ours else [], lacking, frozen)])

@@ -93,6 +93,8 @@ class Framework:
     can_mutate = True
     work = 0.0
     """What the last run of a definition cost, if it can tell."""
+    stayed_inside = True
+    """Whether that run handed no array to another library."""
 
     def __init__(self, device: str = "cpu") -> None:
         if device != "cpu":

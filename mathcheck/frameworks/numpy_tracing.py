@@ -37,11 +37,11 @@ class TracedArray(np.ndarray[Any, Any]):
         name = ufunc.__name__
         if method in ("reduce", "accumulate") and name in operations.POINTWISE - {"logaddexp"}:
             name, keywords = "reduce", {"axis": 0, **keywords}
-        return self._apply(name, getattr(ufunc, method), args, keywords)
+        return self._traced_call(name, getattr(ufunc, method), args, keywords)
 
     def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
         name = operations.with_options(function.__name__, keywords.get("decimals", args[1:]))
-        return self._apply(name, function, args, keywords)
+        return self._traced_call(name, function, args, keywords)
 
     def round(self, *args: Any, **keywords: Any) -> Any:
         return np.round(self, *args, **keywords)
@@ -62,7 +62,9 @@ class TracedArray(np.ndarray[Any, Any]):
             self.noise.trace.casts |= np.dtype(dtype) != self.working
         return self.working
 
-    def _apply(self, name: str, function: Callable[..., Any], args: Any, keywords: Any) -> Any:
+    def _traced_call(
+        self, name: str, function: Callable[..., Any], args: Any, keywords: Any
+    ) -> Any:
         width = Width.FREE
 
         def plain(value: Any) -> Any:
@@ -114,8 +116,10 @@ class FollowedArray(TracedArray):
     def dot(self, *args: Any, **keywords: Any) -> Any:
         return np.dot(self, *args, **keywords)
 
-    def _apply(self, name: str, function: Callable[..., Any], args: Any, keywords: Any) -> Any:
-        result, operands = super()._apply(name, function, args, keywords), trees.leaves(args)
+    def _traced_call(
+        self, name: str, function: Callable[..., Any], args: Any, keywords: Any
+    ) -> Any:
+        result, operands = super()._traced_call(name, function, args, keywords), trees.leaves(args)
         for each in trees.leaves(args[0] if name == "copyto" else result).values():
             if isinstance(each, FollowedArray):
                 each._fed(name, operands.values())

@@ -15,7 +15,6 @@ import torch.utils.dlpack
 
 from mathcheck.frameworks.torch import private
 
-TO_NUMPY = (torch.Tensor.numpy, torch.Tensor.__array__)
 _RAW_MEMORY = (torch.Tensor.data_ptr, torch.Tensor.__dlpack__)
 
 _TAKES_ANY_DTYPE = sys.stdlib_module_names | {"torch", "numpy", "scipy", "ml_dtypes", "optree"}

@@ -9,7 +9,7 @@ import torch
 
 from mathcheck.errors import is_out_of_memory
 from mathcheck.frameworks.torch import private
-from mathcheck.frameworks.torch.tracing import Widening, default_dtype
+from mathcheck.frameworks.torch.tracing import TO_NUMPY, Widening, default_dtype
 from mathcheck.models import foreign
 from mathcheck.models.network import Network
 from mathcheck.models.tensors import HALVES, Tensor, cast, is_in_place, is_real
@@ -40,9 +40,9 @@ class Wide(Widening):
         """The modules in which an op had no float64, each with that op."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if foreign.is_foreign(func) or (func in foreign.TO_NUMPY and not self.is_definition):
+        if foreign.is_foreign(func) or (func in TO_NUMPY and not self.is_definition):
             raise foreign.ForeignKernel
-        if func in foreign.TO_NUMPY and self._module() not in self.through_numpy:
+        if func in TO_NUMPY and self._module() not in self.through_numpy:
             self.through_numpy.append(self._module())
         if func == _DTYPE and is_real(args[0]):  # An RNN compares its input's with its weights'.
             return self.working

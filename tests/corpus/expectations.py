@@ -1,9 +1,11 @@
 """What mathcheck must make of a case, whichever framework the case needs."""
 
+import csv
 import functools
 import importlib
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 _SLOW_TO_IMPORT = ("mathcheck.api", "hypothesis.strategies", "ml_dtypes")
 
@@ -12,6 +14,8 @@ def assert_judged_as_labelled(case):
     """The verdict, the reproducers and the cause, all from one search since that is the cost."""
     report = case.check()
     assert report.ok != case.faulty, str(report)
+    if case.faulty:  # Or else a typo in the case would do.
+        assert {each.law for each in report.failures} & _recorded_words(case), str(report)
     for failure in report.failures:
         error = pasted(failure.reproducer, report.verdicts[0].framework)
         assert isinstance(error, AssertionError), repr(error)
@@ -19,6 +23,14 @@ def assert_judged_as_labelled(case):
         if case.twin:
             _run_on_twin(failure.reproducer, case)
     assert not case.wrong_causes(report)
+
+
+def _recorded_words(case):
+    """Of its row in the table of verdicts, which has the laws that it breaks on any seed."""
+    name = f"{case.fn.__module__.split('.')[1]}/{case}"
+    with Path(__file__).with_name("verdicts.csv").open(encoding="utf-8") as table:
+        (row,) = (each for each in csv.reader(table) if each[0] == name)
+    return set(" ".join(row).split())
 
 
 def pasted(source, framework):

@@ -3,7 +3,7 @@ import functools
 
 import numpy as np
 import pytest
-from expecting import assert_reproduced
+from expecting import assert_reproduced, broken
 from hypothesis import strategies
 
 import mathcheck
@@ -67,7 +67,9 @@ def test_integer_examples_stay_as_given_and_integer_results_must_be_equal():
     examples = [np.zeros((2, 5)), np.int32([4, 0]), np.array([True, False])]
     assert compare(lambda x, y, keep: picked(x, np.array([4, 0]), keep), picked, examples).ok
     assert compare(lambda x: (-x).argmin(-1), lambda x: x.argmax(-1), ["rows n"]).ok
-    assert not compare(lambda x: x.argmin(-1), lambda x: x.argmax(-1), ["rows n"]).ok
+    assert broken(compare(lambda x: x.argmin(-1), lambda x: x.argmax(-1), ["rows n"])) == [
+        "matches_reference"
+    ]
 
 
 def test_an_output_shaped_like_no_input_and_a_definition_that_needs_even_sizes():
@@ -99,7 +101,9 @@ def test_an_untraceable_definition_says_so_and_still_tells_right_from_wrong(dtyp
     report = compare(lambda x: -np.tanh(x * 0.5) + np.tanh(x), definition, ["n"], dtype)
     assert report.ok
     assert any("cannot be traced" in note for note in report.notes)
-    assert not compare(lambda x: np.tanh(x) - np.tanh(x / 3), definition, ["n"], dtype).ok
+    assert broken(compare(lambda x: np.tanh(x) - np.tanh(x / 3), definition, ["n"], dtype)) == [
+        "matches_reference"
+    ]
 
 
 def test_a_quadratic_definition_is_not_given_a_long_dimension():
@@ -236,11 +240,15 @@ def test_a_cast_to_float32_in_a_numpy_definition_is_undone():
     assert compare(
         np.tanh, lambda x: np.tanh(x.astype(np.float32)).astype(x.dtype), ["n"], "float64"
     ).ok
-    assert not compare(np.tanh, lambda x: np.tanh(x.astype(np.float16)).astype(x.dtype), ["n"]).ok
+    assert broken(
+        compare(np.tanh, lambda x: np.tanh(x.astype(np.float16)).astype(x.dtype), ["n"])
+    ) == ["matches_reference"]
 
 
 def test_the_largest_integers_are_matched_exactly():
-    assert not compare(lambda x: x ^ (np.abs(x) > 2**60), lambda x: x.copy(), ["n: int64"]).ok
+    assert broken(compare(lambda x: x ^ (np.abs(x) > 2**60), lambda x: x.copy(), ["n: int64"])) == [
+        "matches_reference"
+    ]
 
 
 @pytest.mark.parametrize(("factor", "ok"), [(1, True), (1.05, False)])
@@ -251,7 +259,7 @@ def test_a_given_gradient_is_checked_against_a_numpy_definition(factor, ok):
     report = compare(
         np.matmul, lambda a, b: np.einsum("ij,j->i", a, b), ["m n", "n"], grad=grad, effort=0.3
     )
-    assert report.ok == ok
+    assert broken(report) == ([] if ok else ["gradient_matches_reference"])
     assert "gradient_matches_reference" in report.verdicts[0].laws
 
 
@@ -261,7 +269,9 @@ def test_lost_accuracy_in_a_tail_is_a_note():
 
     report = compare(softplus, softplus, ["n"])
     assert any(note.startswith("tail") for note in report.notes)
-    assert not compare(softplus, softplus, ["n"], strict=True).ok
+    assert broken(compare(softplus, softplus, ["n"], strict=True)) == [
+        "is_as_accurate_as_its_inputs_allow"
+    ]
 
 
 def test_unused_slots_are_poisoned_unless_they_are_declared_finite():
@@ -319,7 +329,9 @@ def test_a_builder_may_make_empty_arrays():
         return np.ones((np.random.randint(n), 3)), np.zeros(0, int)  # noqa: NPY002
 
     assert compare(lambda x, none: x + x, lambda x, none: 2 * x, make, effort=0.3).ok
-    assert not compare(lambda x, none: x, lambda x, none: 2 * x, make, effort=0.3).ok
+    assert broken(compare(lambda x, none: x, lambda x, none: 2 * x, make, effort=0.3)) == [
+        "matches_reference"
+    ]
 
 
 def test_rounding_to_decimals_is_arithmetic():
@@ -344,7 +356,7 @@ def test_one_row_is_crossed_with_a_long_dimension():
     def kernel(a, b):
         return a @ b if len(a) > 1 else a[:, :200] @ b[:200]
 
-    assert not compare(kernel, np.matmul, ["m k", "k n"]).ok
+    assert broken(compare(kernel, np.matmul, ["m k", "k n"])) == ["matches_reference"]
 
 
 def test_a_fault_on_each_side_of_zero_is_reported_twice():
@@ -377,7 +389,7 @@ def test_each_of_many_dimensions_gets_long():
     def kernel(x, y):
         return np.where(np.arange(x.shape[1])[:, None, None] < 2**16, x * y, 0)
 
-    assert compare(kernel, np.multiply, ["b t h d"] * 2).failures
+    assert broken(compare(kernel, np.multiply, ["b t h d"] * 2)) == ["matches_reference"]
 
 
 def test_an_index_that_is_returned_as_a_real_number_gets_a_note():

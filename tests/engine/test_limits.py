@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
+from expecting import broken
 from samples import naive_softmax, row_softmax, sigmoid
 
-from mathcheck import CannotCheck, Limits, check, reference
+from mathcheck import CannotCheck, Limits, check, compare, reference, strategies
 
 
 def only_if(condition):
@@ -15,24 +16,25 @@ def in_place(x):
     x[...] = row_softmax(x)
 
 
+WRONG = "matches_reference"
 LIMITED = [
-    (only_if(lambda x: x.flags.c_contiguous), Limits(contiguous=True)),
-    (only_if(lambda x: x.shape[-1] <= 1000), Limits(max_length=1000)),
-    (only_if(lambda x: x.shape[-1] % 48 == 0), Limits(multiple_of=48)),
-    (only_if(lambda x: x.shape[-1] in (64, 768)), Limits(lengths=[64, 768])),
-    (only_if(lambda x: x.size // x.shape[-1] <= 1000), Limits(max_length={"batch": 30})),
-    (only_if(lambda x: x.ndim == 2), Limits(ranks=[2])),
-    (naive_softmax, Limits(values=(-30, 30))),
-    (in_place, Limits(in_place=True)),
-    (lambda x: row_softmax(x).astype(np.float16), Limits(returns="fp16")),
-    (lambda x: row_softmax(x) * np.float32(1.0009), Limits(rtol=1e-3)),
-    (lambda x: row_softmax(x).round(4), Limits(atol=1e-4)),
+    (only_if(lambda x: x.flags.c_contiguous), Limits(contiguous=True), WRONG),
+    (only_if(lambda x: x.shape[-1] <= 1000), Limits(max_length=1000), WRONG),
+    (only_if(lambda x: x.shape[-1] % 48 == 0), Limits(multiple_of=48), WRONG),
+    (only_if(lambda x: x.shape[-1] in (64, 768)), Limits(lengths=[64, 768]), WRONG),
+    (only_if(lambda x: x.size // x.shape[-1] <= 1000), Limits(max_length={"batch": 30}), WRONG),
+    (only_if(lambda x: x.ndim == 2), Limits(ranks=[2]), WRONG),
+    (naive_softmax, Limits(values=(-30, 30)), "is_finite"),
+    (in_place, Limits(in_place=True), "runs"),
+    (lambda x: row_softmax(x).astype(np.float16), Limits(returns="fp16"), "keeps_precision"),
+    (lambda x: row_softmax(x) * np.float32(1.0009), Limits(rtol=1e-3), WRONG),
+    (lambda x: row_softmax(x).round(4), Limits(atol=1e-4), WRONG),
 ]
 
 
-@pytest.mark.parametrize(("fn", "limits"), LIMITED, ids=[repr(limits) for _, limits in LIMITED])
-def test_a_declared_limit(fn, limits):
-    assert not check(fn, "softmax", axis=-1).ok
+@pytest.mark.parametrize(("fn", "limits", "law"), LIMITED, ids=[repr(each[1]) for each in LIMITED])
+def test_a_declared_limit(fn, limits, law):
+    assert broken(check(fn, "softmax", axis=-1)) == [law]
     report = check(fn, "softmax", axis=-1, limits=limits)
     assert report.ok, report
     assert any("anything outside Limits(" in note for note in report.notes)
@@ -59,7 +61,7 @@ def test_an_approximation_covers_its_gradient():
         return reference.gelu(x, approximate="tanh")
 
     assert check(fn, "gelu", grad=grad, limits=Limits(atol=5e-4)).ok
-    assert not check(fn, "gelu", grad=grad, limits=Limits(atol=4e-4)).ok
+    assert broken(check(fn, "gelu", grad=grad, limits=Limits(atol=4e-4))) == ["matches_reference"]
 
 
 @pytest.mark.parametrize(
@@ -84,3 +86,18 @@ def test_a_long_declared_length_is_not_crossed_with_a_long_batch():
     assert report.ok
     assert 1_000_000 < max(sizes) <= 5_000_000
     assert any("each costs so much" in note for note in report.notes)
+
+
+@pytest.mark.parametrize(
+    "limits",
+    [Limits(lengths=[2**31]), Limits(lengths=[64, 2**31]), Limits(multiple_of=2**31)],
+    ids=repr,
+)
+def test_a_length_that_memory_cannot_hold_is_refused_before_anything_is_made(limits):
+    for attempt in (
+        lambda: check(np.tanh, "tanh", limits=limits),
+        lambda: compare(np.tanh, np.tanh, ["n"], limits=limits),
+        lambda: strategies.arguments("tanh", limits=limits),
+    ):
+        with pytest.raises(CannotCheck, match=r"2,147,483,648.*the limit is 67,108,864"):
+            attempt()

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from expecting import broken
 
 from mathcheck import CannotCheck, compare
 
@@ -26,7 +27,7 @@ def test_every_row_counts(wrong, small):
 
     report = compare(kernel, np.matmul, ["200 16", "16 16"], effort=0.2)
     assert is_cut(report)
-    assert report.ok == (wrong == slice(0))
+    assert broken(report) == ([] if wrong == slice(0) else ["matches_reference"])
 
 
 def test_a_failure_names_the_row_of_the_whole_input(small):
@@ -59,7 +60,7 @@ def test_a_total_is_judged_in_parts(total, small):
     sound = compare(lambda x: total(x), total, ["256 16"], effort=0.2)
     assert sound.ok
     assert is_cut(sound)
-    assert not compare(first_half_twice, total, ["256 16"], effort=0.2).ok
+    assert broken(compare(first_half_twice, total, ["256 16"], effort=0.2)) == ["matches_reference"]
 
 
 def test_a_sum_that_skips_rows_is_not_put_down_to_a_factor(small):
@@ -85,7 +86,7 @@ def test_an_example_is_tried_whole(small):
     def kernel(x):
         return np.where(x == np.float32(0.123), 0, np.tanh(x))
 
-    assert not compare(kernel, np.tanh, [x], effort=0.2).ok
+    assert broken(compare(kernel, np.tanh, [x], effort=0.2)) == ["matches_reference"]
 
 
 def test_a_huge_input_whose_rows_depend_on_each_other_is_refused():
@@ -101,7 +102,9 @@ def test_the_tolerance_of_a_total_allows_for_adding_one_by_one_and_no_more():
         return np.exp(-np.abs(x)).mean(-1).cumsum()[-1] * np.float32(scale)
 
     assert compare(kernel, definition, ["4096 1280"], effort=0.03).ok
-    assert not compare(lambda x: kernel(x, 1.001), definition, ["4096 1280"], effort=0.03).ok
+    assert broken(compare(lambda x: kernel(x, 1.001), definition, ["4096 1280"], effort=0.03)) == [
+        "matches_reference"
+    ]
 
 
 def test_the_part_has_rows_from_both_ends_of_an_example(small):

@@ -1,8 +1,7 @@
-"""These tests need every framework. Without one, a plain `pytest` leaves the folder out."""
+"""These tests need every framework. Without one, a plain `pytest` says that it skips the folder,
+and one that names the folder, as tox does, stops."""
 
-from importlib.util import find_spec
+import pytest
 
-NEEDED = ["torch", "jax", "optax", "onnx", "onnxruntime", "transformers", "triton"]
-
-if not all(map(find_spec, NEEDED)):
-    collect_ignore_glob = ["*"]
+for name in ("torch", "jax", "optax", "onnx", "onnxruntime", "transformers"):
+    pytest.importorskip(name)

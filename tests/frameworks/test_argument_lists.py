@@ -4,7 +4,7 @@ import jax
 import pytest
 import torch
 import torch.nn.functional as F
-from expecting import assert_reproduced, fails, passes, refused
+from expecting import assert_reproduced, broken, fails, passes, refused
 from hypothesis import strategies
 from torch import nn
 
@@ -282,7 +282,8 @@ def test_a_float8_result_must_be_the_nearest(rounding, ok):
     def kernel(x):
         return rounding(x.float().tanh() * 400).to(torch.float8_e4m3fn)
 
-    assert compare(kernel, lambda x: x.tanh() * 400, ["n"], returns="float8_e4m3fn").ok == ok
+    report = compare(kernel, lambda x: x.tanh() * 400, ["n"], returns="float8_e4m3fn")
+    assert broken(report) == ([] if ok else ["matches_reference"])
 
 
 def test_master_weights_are_held_to_float32_beside_a_bfloat16_gradient():
@@ -291,7 +292,7 @@ def test_master_weights_are_held_to_float32_beside_a_bfloat16_gradient():
 
     inputs = ["n", "n: bfloat16"]
     assert compare(step, step, inputs).ok
-    assert not compare(lambda w, g: step(w, g, 0.9989), step, inputs).ok
+    assert broken(compare(lambda w, g: step(w, g, 0.9989), step, inputs)) == ["matches_reference"]
 
 
 class Bare(nn.LayerNorm):
@@ -346,7 +347,7 @@ def test_running_statistics_vary_and_stay_positive():
 
     plain = nn.BatchNorm1d(3).eval()
     assert compare(plain, plain, ["rows 3"]).ok
-    assert not compare(NoMean(3).eval(), plain, ["rows 3"]).ok
+    assert broken(compare(NoMean(3).eval(), plain, ["rows 3"])) == ["matches_reference"]
 
 
 def test_jax_returns_the_state_that_it_cannot_write():

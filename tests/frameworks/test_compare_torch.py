@@ -6,6 +6,7 @@ import jax
 import numpy as np
 import pytest
 import torch
+from expecting import broken
 from torch import nn
 from torch.nn import functional
 
@@ -54,7 +55,9 @@ def test_catches_a_wrong_gradient_unless_told_not_to():
 )
 def test_one_side_may_be_numpy(fn, definition):
     assert not compared_gradients(compare(fn, definition, ["n", "n"]))
-    assert not compare(lambda gate, value: fn(value, gate), definition, ["n", "n"]).ok
+    assert broken(compare(lambda gate, value: fn(value, gate), definition, ["n", "n"])) == [
+        "matches_reference"
+    ]
 
 
 def test_a_jax_kernel_against_a_torch_definition():
@@ -103,7 +106,9 @@ def test_labels():
 
     inputs = ["rows n", "rows: labels n"]
     assert compared_gradients(compare(kernel, definition, inputs))
-    assert not compare(lambda x, y: kernel(x, y, ignore_index=0), definition, inputs).ok
+    assert broken(compare(lambda x, y: kernel(x, y, ignore_index=0), definition, inputs)) == [
+        "matches_reference"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -145,7 +150,7 @@ def test_modules_with_weights_and_example_tensors(network, dtype):
 def test_a_module_with_another_activation_fails(network):
     solution = copy.deepcopy(network)
     solution[2] = nn.GELU("tanh")
-    assert compare(solution, network, ["1 12"], gradients=False).failures
+    assert broken(compare(solution, network, ["1 12"], gradients=False)) == ["matches_reference"]
 
 
 def test_a_tensor_that_a_module_did_not_register_follows_its_dtype():
@@ -199,7 +204,7 @@ def test_steps_on_complex_numbers_round_too():
     wrong = mathcheck.compare(
         lambda x: 1.001 * spectrum(x), spectrum, [torch.ones(3, 20)], effort=0.1
     )
-    assert not wrong.ok
+    assert broken(wrong) == ["matches_reference"]
 
 
 def test_a_backward_pass_is_checked_where_the_forward_one_would_run_on_numpy():
@@ -239,7 +244,7 @@ def test_classes_get_the_same_weights_which_are_paired_whatever_their_names():
     report = compare(Renamed, Normed, ["rows 8"])
     assert compared_gradients(report)
     assert not any("other values" in each for each in report.notes)
-    assert compare(OneGain, Normed, ["rows 8"], gradients=False).failures
+    assert broken(compare(OneGain, Normed, ["rows 8"], gradients=False)) == ["matches_reference"]
 
 
 def test_a_constant_parameter_that_the_function_lacks_is_listed():

@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 import pytest
+from expecting import broken
 from jax import numpy as jnp
 
 import mathcheck
@@ -52,7 +53,9 @@ def test_the_function_gets_the_dtype_that_was_asked_for(dtype):
 
 
 def test_float32_arithmetic_fails_in_float64():
-    assert not check(lambda x: jnp.tanh(x.astype("float32")).astype(x.dtype), "tanh", "float64").ok
+    assert broken(
+        check(lambda x: jnp.tanh(x.astype("float32")).astype(x.dtype), "tanh", "float64")
+    ) == ["matches_reference"]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from expecting import fails, passes
+from expecting import broken, fails, passes
 
 import mathcheck
 
@@ -197,7 +197,9 @@ def test_a_mean_loss_one_eps_high_is_seen_over_many_calls():
         return (x.float().square().mean() * factor).to(x.dtype)
 
     assert compare(loss, loss, ["64 64"], "bfloat16").ok
-    assert not compare(lambda x: loss(x, 1.0095), loss, ["64 64"], "bfloat16").ok
+    assert broken(compare(lambda x: loss(x, 1.0095), loss, ["64 64"], "bfloat16")) == [
+        "is_unbiased"
+    ]
 
 
 @fails("matches_reference")
@@ -327,7 +329,7 @@ def quantised(x, whole=lambda x, scale: (x / scale).round()):
 )
 def test_a_quantiser_with_a_zero_point(whole, is_sound):
     report = compare(lambda x: quantised(x, whole), lambda x: quantised(x), ["t 128"], "bfloat16")
-    assert report.ok == is_sound, report
+    assert broken(report) == ([] if is_sound else ["matches_reference"]), report
 
 
 @pytest.mark.parametrize("is_sound", [True, False])
@@ -339,7 +341,8 @@ def test_master_weights_are_held_to_their_own_dtype(is_sound):
         step(weight, gradient, master)
         master.copy_(master if is_sound else weight)
 
-    assert compare(kernel, step, ["n", "n", "n: float32"], "bfloat16").ok == is_sound
+    report = compare(kernel, step, ["n", "n", "n: float32"], "bfloat16")
+    assert broken(report) == ([] if is_sound else ["matches_reference"]), report
 
 
 @passes

@@ -5,6 +5,7 @@ import functools
 import numpy as np
 import pytest
 import torch
+from expecting import broken
 from torch import nn
 from torch.nn import functional
 
@@ -169,7 +170,10 @@ def test_a_kernel_that_ignores_strides_fails():
 
 
 def test_overwriting_the_input_fails_unless_it_is_declared():
-    assert not check(torch.sigmoid_, "sigmoid").ok
+    assert broken(check(torch.sigmoid_, "sigmoid")) == [
+        "gradient_leaves_inputs_unchanged",
+        "leaves_inputs_unchanged",
+    ]
     assert mathcheck.check(torch.sigmoid_, "sigmoid", limits=mathcheck.Limits(in_place=True)).ok
 
 

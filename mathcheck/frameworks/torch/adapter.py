@@ -184,7 +184,7 @@ class Torch(Framework):
             ) as widening,
         ):
             yield arrays
-        self.work = widening.meter.work
+        self.work, self.stayed_inside = widening.meter.work, not widening.has_called_numpy
 
     @contextmanager
     def following_coarse_steps(self, arrays: Arrays) -> Iterator[Any]:

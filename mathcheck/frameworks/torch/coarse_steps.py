@@ -14,6 +14,8 @@ class CoarseSteps(private.DispatchMode):
         super().__init__()
         self._fed = WeakIdKeyDictionary()
         """By storage, so that a write to a view counts for the whole."""
+        self._has_lost_track = False
+        """A fed value has become a Python number, which may feed anything."""
 
     def have_fed(self, result: Any) -> bool:
         """A number, or anything else that cannot be followed, may have been."""
@@ -33,9 +35,11 @@ class CoarseSteps(private.DispatchMode):
         if result is None:  # As from a `foreach` operator, which writes to its first list.
             outputs = [*filter(_is_dense, private.flatten(args[:1])[0])]
         is_fed = name not in operations.SHAPED_LIKE and any(map(self.have_fed, operands))
+        if func is private.READS_A_NUMBER and operands[0].is_floating_point():
+            self._has_lost_track |= is_fed
         dtypes = [_dtype(each) for each in operands]
         for output in outputs:
-            if is_fed or operations.is_coarse(name, dtypes, _dtype(output)):
+            if is_fed or self._has_lost_track or operations.is_coarse(name, dtypes, _dtype(output)):
                 self._fed[output.untyped_storage()] = True
         return result
 

@@ -21,6 +21,8 @@ _CASTS = {
     torch.Tensor.float: torch.float32,
     torch.Tensor.double: torch.float64,
 }
+TO_NUMPY = (torch.Tensor.numpy, torch.Tensor.__array__)
+
 _LARGE_WEIGHT = 2**20
 _RMS_NORMS = (torch.nn.functional.rms_norm, torch.rms_norm)
 
@@ -38,13 +40,14 @@ class Widening(TorchFunctionMode):  # type: ignore[misc]
             set(dtypes_to_upcast) - {working},
             stored,
         )
-        self.meter = Meter()
+        self.meter, self.has_called_numpy = Meter(), False
         self._copies: dict[int, tuple[Any, Any]] = {}
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if func.__class__.__name__ == "method-wrapper":  # An attribute, such as `shape` or `T`.
             return func(*args, **kwargs)
+        self.has_called_numpy |= func in TO_NUMPY
         if _CASTS.get(func) in self._dtypes_to_upcast:
             func, args = torch.Tensor.to, (args[0], self._working)
         elif func is torch.Tensor.view and isinstance(args[-1], torch.dtype):
@@ -108,11 +111,8 @@ class Noisy(private.DispatchMode):
             (self._widths.get(_storage(each), Width.FREE) for each in tensors), default=Width.FREE
         )
         name = _described(func)[0]
-        if (
-            name in operations.ADDED_PRODUCTS
-            and width is Width.WIDE
-            and self._noise.narrows_products
-        ):
+        is_added = name in operations.ADDED_PRODUCTS and self._noise.narrows_products
+        if is_added and self._widths.get(_storage(args[0])) is Width.WIDE:
             return self._added_apart(func, name, *args, **kwargs)
         width = self._noise.width_of(name, width)
         result = self._run(func, args, kwargs, width is Width.NARROW)
@@ -133,7 +133,9 @@ class Noisy(private.DispatchMode):
     ) -> Any:
         """The product is narrow, and its sum into a wide total is not."""
         with self:
-            product = getattr(torch, name)(total.new_zeros(()), *factors, alpha=alpha)
+            product = getattr(torch, name)(
+                torch.zeros((), dtype=total.dtype), *factors, alpha=alpha
+            )
             result = total * beta + product if beta else product
             target = total if out is None and private.writes_in_place(func) else out
             return result if target is None else target.copy_(result)

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 import torch.nn.functional as F
+from expecting import broken
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
@@ -163,7 +164,9 @@ def test_wrong_indices_are_found():
 def test_complex_results_are_judged():
     args = pair(dtype=torch.float32)[2]
     assert locate(Apply(lambda x: torch.fft.fft(x)[:, :33]), Apply(torch.fft.rfft), args).ok
-    assert not locate(Apply(lambda x: torch.fft.rfft(x).conj()), Apply(torch.fft.rfft), args).ok
+    assert broken(
+        locate(Apply(lambda x: torch.fft.rfft(x).conj()), Apply(torch.fft.rfft), args)
+    ) == ["has_the_right_formula"]
 
 
 def test_alone_it_locates_an_overflow_and_nothing_downstream():

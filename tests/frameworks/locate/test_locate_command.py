@@ -35,6 +35,16 @@ def test_a_fault_exits_with_1_and_is_in_every_report(cli):
         exec(failure["reproducer"], {})
 
 
+def test_saved_inputs_get_their_folder_and_overwrite_nothing(cli):
+    command = ["locate", "m.py:faulty", "--save-inputs", "new/deep"]
+    cli(*command, files={"m.py": MODELS})
+    (first := Path("new/deep/inputs-1.pt")).write_text("an earlier run's")
+    assert "inputs-2.pt" in cli(*command).output
+    assert first.read_text() == "an earlier run's"
+    refusal = cli("locate", "m.py", "--save-inputs", "m.py/inputs")
+    assert (refusal.exit_code, "cannot write to" in refusal.output) == (2, True)
+
+
 @pytest.mark.parametrize(
     ("target", "source", "message"),
     [
@@ -43,6 +53,11 @@ def test_a_fault_exits_with_1_and_is_in_every_report(cli):
         ("m.py:build", "def build(): return 1", "returns (model, definition, args, kwargs)"),
         ("m.py:build", "def build(): 1 / 0", "raised ZeroDivisionError"),
         ("m.py", "import os; os._exit(3)", "while loading, it exited with status 3"),
+        (
+            "m.py",
+            f"{MODELS}import os; model.forward = lambda x: os._exit(3)",
+            "while running the model, it exited with status 3",
+        ),
     ],
 )
 def test_what_cannot_be_checked_exits_with_2(cli, target, source, message):

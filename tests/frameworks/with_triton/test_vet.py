@@ -13,9 +13,9 @@ import pytest
 from mathcheck.engine.target import Settings
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.runner import companion
-from mathcheck.vetting import batch, comparing, shrinking, supervision
+from mathcheck.vetting import attempts, batch, comparing, shrinking
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "kernelbench"
+EXAMPLE = Path(__file__).parents[3] / "examples" / "kernelbench"
 
 PROBLEM = """\
 import torch
@@ -57,7 +57,7 @@ PYTORCH = "import torch\nclass ModelNew(torch.nn.Module):\n    def forward(self,
 
 @pytest.fixture
 def vet(tmp_path, monkeypatch):
-    for module in (batch, comparing, supervision):
+    for module in (batch, comparing, attempts):
         monkeypatch.setattr(module, "watched", nullcontext)
     monkeypatch.setattr(companion, "start", lambda: None)
     monkeypatch.setattr(companion, "_exchange", companion._answer)

@@ -91,3 +91,21 @@ def test_a_file_may_ask_for_its_gpu_as_it_is_imported(tmp_path):
     source = "import triton\nDEVICE = triton.runtime.driver.active.get_active_torch_device()"
     (tmp_path / "tutorial.py").write_text(source)
     assert mathcheck.load(f"{tmp_path / 'tutorial.py'}:DEVICE").type == "cuda"
+
+
+def test_a_compile_check_that_raises_accepts_nothing(monkeypatch):
+    def raising(*args):
+        raise AttributeError("this version is driven otherwise")
+
+    assert compared(doubling(BLOCK=16)).ok
+    monkeypatch.setattr(triton.compiler.ASTSource, "make_ir", raising)
+    with pytest.raises(mathcheck.CannotCheck, match="Cannot tell whether _double compiles"):
+        compared(doubling(BLOCK=256))
+
+
+def test_a_launch_that_lacks_an_argument_is_the_functions_fault():
+    def sometimes(x):
+        return doubling(**({"BLOCK": 16} if x.abs().max() < 2 else {}))(x)
+
+    (failure,) = compared(sometimes).failures
+    assert (failure.law, "TypeError" in failure.detail) == ("runs", True)

@@ -1,0 +1,3 @@
+import pytest
+
+pytest.importorskip("triton", minversion="3.8")
