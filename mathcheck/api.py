@@ -145,13 +145,15 @@ def replay(
     parameters: Mapping[str, Any] | None = None,
     dtype: Any = None,
     strict: bool = False,
+    hard: bool = False,
     **settings: Any,
 ) -> Report:
     """Apply every law to one input, raising AssertionError if one is broken.
 
     A failure's reproducer calls this. The dtype and memory layout are the arrays' own, and the
     other arguments are those of `check`. With no `args`, the examples in `inputs` are the input.
-    `parameters` replaces those of a module.
+    `parameters` replaces those of a module. `hard` says that a search chose the input to be hard,
+    so that rounding which it alone brings out is the note `fragile`.
     """
     __tracebackhide__ = True
     cotangents = (
@@ -167,6 +169,7 @@ def replay(
         arrays,
         [frameworks.as_numpy(each) for each in cotangents],
         {name: frameworks.as_numpy(each) for name, each in (parameters or {}).items()},
+        hard,
     )
     no_search = replace(make_settings(strict=strict), effort=0)
     verdict = judge_inputs(make_target(fn, op, dtype, no_search, **settings), no_search, given)

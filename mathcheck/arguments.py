@@ -23,7 +23,7 @@ from mathcheck.properties.ops import Op
 
 LEAST_EFFORT, MOST_EFFORT = 0.01, 1000
 
-_STRICT: frozenset[NoteKind] = frozenset({"overflow", "tail", "nan"})
+_STRICT: frozenset[NoteKind] = frozenset({"overflow", "tail", "nan", "fragile", "domain", "size"})
 """The notes that `strict` makes failures."""
 
 

@@ -96,6 +96,7 @@ def op_from_definition(
         oracle,
         common_laws=EVERY_FUNCTION,
         poisons_unused=True,
+        excuses=frozenset({"fragile", "domain"}),
         framework=call.framework,
         needs_torch=study.definition.framework.name == "torch",
         held=frozenset({*prepared.names, *renamed.values()}),

@@ -15,6 +15,7 @@ from mathcheck.engine.boundary import (
     where_it_starts,
 )
 from mathcheck.engine.budget import Budget, price
+from mathcheck.engine.faults import Experiment
 from mathcheck.engine.minimise import Minimiser
 from mathcheck.engine.search import Lead, Search
 from mathcheck.properties.causes.diagnosis import diagnose
@@ -80,9 +81,9 @@ class Inquiry:
         """The failure and its cause, unless it was only a hasty trial's."""
         law, kernel, start = self._law, self._search.kernel, self._shown[0]
         if law.ordinary or start.failures[law].case.args is not start.case.args:
-            return Finding(
-                replace(start.failures[law], facts=self._facts() if law.ordinary else None)
-            )
+            if not law.ordinary:
+                return Finding(start.failures[law])
+            return Finding(replace(self._with_fault(start), facts=self._facts()))
         minimiser = Minimiser(
             start.failures[law].case, self._fails_clearly, kernel.limits, self._budget
         )
@@ -114,8 +115,10 @@ class Inquiry:
             for each in further_on(case, starts, failing, kernel.limits)
             if is_cheap and kernel.limits.admits(each)
         ]
+        failure = self._with_fault(smallest)
         evidence = Evidence(
             law=law,
+            fault=failure.fault,
             smallest=smallest,
             failing=self._failing,
             passing=[
@@ -130,8 +133,16 @@ class Inquiry:
             options=op.options,
         )
         boundary = None if law.group == "state" else where_it_starts(case, starts, threshold)
-        failure = replace(smallest.failures[law], boundary=boundary, facts=self._facts())
+        failure = replace(failure, boundary=boundary, facts=self._facts())
         return Finding(failure, diagnose(evidence, op.causes, is_cheap), starts, threshold)
+
+    def _with_fault(self, trial: Trial) -> Failure:
+        failure = trial.failures[self._law]
+        experiment = Experiment.on(self._search.kernel, trial, self._law)
+        fault = experiment.fault() if experiment else None
+        line = experiment.lossy_line() if experiment and fault == "precision" else None
+        failure = replace(failure, fault=fault)
+        return replace(failure, source=str(line), code=line.text) if line else failure
 
     def _facts(self) -> Facts | None:
         """From the plainest failing input that is large enough to show a pattern."""

@@ -2,7 +2,8 @@
 
 import re
 import reprlib
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -17,8 +18,10 @@ from mathcheck.engine.target import Target
 from mathcheck.errors import CannotCheck, describe, first_line
 from mathcheck.frameworks import Framework, NoBackward, results_in
 from mathcheck.frameworks.base import Arrays, Prepared
-from mathcheck.judging.precision import Array, is_identical, is_real
-from mathcheck.judging.remarks import Gap
+from mathcheck.frameworks.foreign import ForeignKernel, stopping_foreign_calls
+from mathcheck.frameworks.rounding import CannotWiden, Rounding
+from mathcheck.judging.precision import FLOAT64, Array, is_identical, is_real
+from mathcheck.judging.remarks import Gap, Note, NoteKind
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.forms import Form, Ref
 from mathcheck.properties.inputs.layouts import around
@@ -32,6 +35,9 @@ _UNWRITTEN = 0x55
 
 _MISTAKES = (NameError, AttributeError, ImportError, ZeroDivisionError, RecursionError)
 """Nobody raises these to refuse an input."""
+
+_LARGEST_WIDENED = 2**22
+"""A run on twins takes several float64 copies of each step's result."""
 
 _Action = Callable[[Case, Arrays], tuple[Arrays, Arrays]]
 """Runs the user's code, and gives its results and any gradients."""
@@ -69,6 +75,12 @@ class BoundKernel:
     """Whether it is compiled for each new shape."""
     gaps: list[Gap] = field(default_factory=list)
     calls: int = 0
+    calls_foreign_code: bool = False
+    """Whether it has been seen to call compiled code of its own."""
+    excuses: frozenset[NoteKind] = frozenset()
+    """The kinds of note that may stand in place of a failure."""
+    noted: dict[NoteKind, Note] = field(default_factory=dict)
+    """The first of each that did."""
     tried: dict[Form, tuple[Case, object]] = field(default_factory=dict)
     """While it is being bound: a case on which each form has run, and the first result."""
 
@@ -115,8 +127,39 @@ class BoundKernel:
         return self._outcome(case, self._inference, junk, fresh)
 
     def differentiate(self, case: Case) -> Outcome:
-        is_given = self.target.grad and case.cotangents
-        return self._outcome(case, self._given_gradient if is_given else self._training)
+        return self._outcome(case, self._backward_for(case))
+
+    def wider(self, case: Case, rounding: Rounding | None = None) -> Mapping[str, Array] | None:
+        """Its results, or with cotangents its gradients, when it runs on float64 twins.
+
+        There are none if it cannot. A compiler's work would not be in such a run.
+        """
+        is_possible = self.framework.can_widen and case.form.dtype != FLOAT64 and not self.compiles
+        if not is_possible or self.calls_foreign_code or whole(case).size > _LARGEST_WIDENED:
+            return None
+        rounding = rounding or Rounding()
+        action = self._backward_for(case) if case.cotangents else self._inference
+
+        def on_twins(case: Case, arrays: Arrays) -> tuple[Arrays, Arrays]:
+            rounding.outermost = sys._getframe()
+            with (
+                self.framework.twinned(arrays, rounding) as (twins, read),
+                stopping_foreign_calls(),
+            ):
+                found = action(case, twins)[bool(case.cotangents)]
+            return ({}, _read(found, read)) if case.cotangents else (_read(found, read), {})
+
+        try:
+            outcome = self._outcome(case, on_twins)
+        except ForeignKernel:
+            self.calls_foreign_code = True
+            return None
+        except (CannotWiden, Broken):
+            return None
+        return outcome.gradients if case.cotangents else outcome.results
+
+    def _backward_for(self, case: Case) -> _Action:
+        return self._given_gradient if self.target.grad and case.cotangents else self._training
 
     def _forward(self, case: Case, arrays: Arrays) -> Arrays:
         held, renamed = case.form.held(arrays), self.target.op.renamed
@@ -266,3 +309,7 @@ class BoundKernel:
         except (TypeError, ValueError, RuntimeError):
             pass
         raise Broken(f"it returned {reprlib.repr(result)}, not an array of numbers")
+
+
+def _read(results: Arrays, read: Callable[[Any], Array]) -> Arrays:
+    return {name: read(each) for name, each in results.items()}

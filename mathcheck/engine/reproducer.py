@@ -92,6 +92,8 @@ def _replayed(script: "_Script", case: Case, target: Target, keywords: dict[str,
         names[name] = PythonSource(script.assign(name, laid_out))
     if cotangents := tuple(names[name] for name in case.cotangents):
         keywords["cotangent"] = repr(cotangents if cotangents[1:] else cotangents[0])
+    if case.is_hard and target.op.excuses:
+        keywords["hard"] = "True"
     if held := form.held(names):
         keywords["parameters"] = repr(held)
     if target.dtype != first_dtype(case.args[name] for name in form.inputs):

@@ -41,6 +41,7 @@ def reach_verdict(target: Target, settings: Settings) -> Verdict:
     except Refused as error:
         gap = Gap(f"{target.dtype} ({error})")
         return Verdict(target.name, target.op.name, target.dtype, gaps=(gap,))
+    kernel.excuses = target.op.excuses - settings.strict
     work = _SEARCH * max(settings.effort, BRIEF_BELOW)
     budget = Budget(work, kernel.compiles, meter=lambda: kernel.framework.overhead)
     search = Search(kernel, _laws(kernel, settings), budget, is_brief=settings.effort < BRIEF_BELOW)
@@ -68,12 +69,15 @@ class Input(NamedTuple):
     args: Sequence[Array]
     cotangents: Sequence[Array]
     parameters: Mapping[str, Array]
+    is_hard: bool = False
+    """A search chose it, so that rounding which it alone brings out is a note."""
 
 
 @isolated()
 def judge_inputs(target: Target, settings: Settings, *inputs: Input) -> Verdict:
     """Apply every law to each input, as far as the first that breaks one."""
     kernel = bind(target)
+    kernel.excuses = target.op.excuses - settings.strict
     laws = [law for law in _laws(kernel, settings) if not (law.note or law.ordinary)]
     search = Search(kernel, laws, Budget(0))
     cases = [case for each in inputs for case in _cases(kernel, each)]
@@ -141,7 +145,10 @@ def _verdict(search: Search, failures: Sequence[Failure], settings: Settings) ->
         kernel.framework.name,
         kernel.axis,
         tuple(with_reproducer(each, target, settings, kernel.framework.name) for each in failures),
-        tuple(_note(law.note, each) for law, each in search.notes.items() if law.note),
+        (
+            *kernel.noted.values(),
+            *(_note(law.note, each) for law, each in search.notes.items() if law.note),
+        ),
         gaps_of(search),
         {law.name: law.group for law in held},
         tuple(law.name for law in search.laws if failures and law in search.broken),
@@ -163,7 +170,7 @@ def _laws(kernel: BoundKernel, settings: Settings) -> list[Law]:
 
 def _cases(kernel: BoundKernel, arrays: Input) -> Iterator[Case]:
     """The arrays in each form that their shapes fit."""
-    args, cotangents, parameters = arrays
+    args, cotangents, parameters, is_hard = arrays
     for form in kernel.forms:
         case = Recipe(form, form.space.usual, source="given").build()
         names = [each.name for each in case.form.arguments if not each.is_held]
@@ -180,6 +187,7 @@ def _cases(kernel: BoundKernel, arrays: Input) -> Iterator[Case]:
             cotangents={name: x for name, x in plain.items() if name not in case.args},
             layouts=layouts if args else {**case.layouts, **layouts},
             recipe=None,
+            is_hard=is_hard,
         )
         if case.is_consistent:
             yield case

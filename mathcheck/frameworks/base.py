@@ -10,6 +10,8 @@ import numpy as np
 from mathcheck.errors import CannotCheck
 from mathcheck.frameworks.noise import Noise, Width
 from mathcheck.frameworks.numpy_tracing import FollowedArray, TracedArray
+from mathcheck.frameworks.numpy_twins import Twin, making_twins, twin_of
+from mathcheck.frameworks.rounding import Rounding
 from mathcheck.judging.precision import Array, Precision, is_real
 from mathcheck.judging.remarks import Gap
 from mathcheck.properties.inputs.cases import Case
@@ -91,6 +93,8 @@ class Framework:
     layouts: Sequence[str] = tuple(LAYOUTS)
     """The memory layouts that its arrays can have."""
     can_mutate = True
+    can_widen = True
+    """Whether it can run a kernel on float64 twins."""
     work = 0.0
     """What the last run of a definition cost, if it can tell."""
     stayed_inside = True
@@ -204,6 +208,18 @@ class Framework:
                 width=how.width(name),
             )
         return nullcontext(traced)
+
+    @contextmanager
+    def twinned(
+        self, arrays: Arrays, rounding: Rounding
+    ) -> Iterator[tuple[Arrays, Callable[[Any], Array]]]:
+        """Yields the arrays on which to run a kernel wider, and a way to read a result's twin."""
+        twins = {name: twin_of(x.copy("K"), x.dtype, rounding) for name, x in arrays.items()}
+        with making_twins(rounding):
+            yield (
+                twins,
+                lambda result: result.wide if isinstance(result, Twin) else np.asarray(result),
+            )
 
     def following_coarse_steps(
         self, arrays: Arrays

@@ -17,7 +17,7 @@ from mathcheck.properties.inputs.forms import Form
 class Jax(Framework):
     name = "jax"
     layouts = ("contiguous",)
-    can_mutate = False
+    can_mutate = can_widen = False
 
     def __init__(self, device: str = "cpu") -> None:
         platform, _, index = device.partition(":")

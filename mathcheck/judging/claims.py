@@ -91,6 +91,10 @@ class Claim:
         """The claim about some elements alone."""
         return replace(self, allowed=np.where(where, self.allowed, np.inf))
 
+    def forgiving(self, where: Array) -> "Claim":
+        """The claim as if some elements were right. They still count as judged."""
+        return replace(self, got=np.where(where, self.expected, self.got))
+
     def worst(self) -> Miss:
         index = tuple(map(int, np.unravel_index(self.shares.argmax(), self.shares.shape)))
         got, expected, allowed = (

@@ -5,8 +5,9 @@ from enum import Enum, auto
 from typing import Literal
 
 NoteKind = Literal[
-    "overflow", "tail", "nan", "bias", "noise", "drift", "convention", "dtype",  # Of a function.
-    "size", "layout", "tf32", "no kernel",  # Of a solution to a benchmark's problem.
+    "overflow", "tail", "nan", "bias", "noise", "drift", "convention", "dtype",
+    "fragile", "domain", "size",  # Of a function.
+    "layout", "tf32", "no kernel",  # Of a solution to a benchmark's problem.
     "units", "compiled", "accuracy", "buffers",  # Of a model.
 ]  # fmt: skip
 

@@ -83,6 +83,8 @@ class Residual:
     is_half: bool
     work: float
     """What the baseline of one more call would cost."""
+    name: str | None = None
+    """Of the result, or of the argument whose gradient it is."""
     by_value: bool = False
     """Whether to slice it by value too. An approximation may be poor on one stretch alone."""
 

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 
 from mathcheck.errors import CannotCheck, describe, is_out_of_memory
+from mathcheck.frameworks.foreign import ForeignKernel
 from mathcheck.frameworks.state import seeded
 from mathcheck.frameworks.torch.private import unobserved
-from mathcheck.models.foreign import ForeignKernel
 from mathcheck.models.network import Network
 from mathcheck.models.runs import Key, Run
 from mathcheck.models.tensors import Tensor, compact, duplicate, is_inexact, is_real, tensors_in

@@ -13,7 +13,7 @@ from mathcheck.models.tensors import dtype_name
 from mathcheck.properties.inputs.arguments import Argument, Domain
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.forms import Form
-from mathcheck.properties.laws.failure import Failure
+from mathcheck.properties.laws.failure import Failure, Fault
 
 LAWS: Mapping[Kind, tuple[str, str]] = {
     "overflow": ("is_finite", "{} is finite wherever the true one is."),
@@ -68,8 +68,17 @@ def failure_of(
         cause=cause,
         fix=fix,
         module=name,
+        fault=_fault(finding, replays),
         source=described(lockstep.model.modules[name]),
     )
+
+
+def _fault(finding: Finding, replays: Replays) -> Fault | None:
+    kind = finding.measure.kind
+    if kind in ("formula", "choice", "write", "result"):
+        return "formula"
+    is_right_when_wide = finding.has_formula or not replays.formula
+    return "precision" if kind != "drift" and is_right_when_wide else None
 
 
 def _subject(finding: Finding, lockstep: Lockstep) -> str:

@@ -8,9 +8,9 @@ import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
 from mathcheck.errors import describe, is_out_of_memory
+from mathcheck.frameworks.foreign import ForeignKernel
 from mathcheck.frameworks.torch.coarse_steps import CoarseSteps
 from mathcheck.frameworks.torch.private import unobserved, version
-from mathcheck.models.foreign import ForeignKernel, resume_stopping
 from mathcheck.models.network import Network
 from mathcheck.models.recording import Recording
 from mathcheck.models.runs import Arguments, Key, ModuleCall, Run
@@ -78,7 +78,7 @@ class Following(Run):
                     raise
                 self.refused.setdefault(call.module, self._why_stopped(error))
                 if self.wide:
-                    resume_stopping()
+                    self.wide.resume_stopping()
                 self._catch_up(recorded)
             with unobserved():
                 fresh = partial(self._fresh, list(call.tensors(arguments).values()))

@@ -13,13 +13,13 @@ from typing import Any
 
 import torch
 
+from mathcheck.frameworks.foreign import ForeignKernel
 from mathcheck.frameworks.torch.coarse_steps import CoarseSteps
 from mathcheck.frameworks.torch.private import compiling_everything, eagerly
 from mathcheck.models import pairing
 from mathcheck.models.choices import Choices, Made
 from mathcheck.models.driver import DidNotRun, Driver, Inputs, Progress
 from mathcheck.models.following import Following
-from mathcheck.models.foreign import ForeignKernel
 from mathcheck.models.network import Network
 from mathcheck.models.padding import Padding
 from mathcheck.models.plain import step_by_step

@@ -8,14 +8,16 @@ from typing import Any
 import torch
 
 from mathcheck.errors import is_out_of_memory
+from mathcheck.frameworks import foreign
 from mathcheck.frameworks.torch import private
-from mathcheck.frameworks.torch.tracing import TO_NUMPY, Widening, default_dtype
-from mathcheck.models import foreign
+from mathcheck.frameworks.torch.tracing import TO_NUMPY, Widening, default_dtype, is_custom_op
 from mathcheck.models.network import Network
 from mathcheck.models.tensors import HALVES, Tensor, cast, is_in_place, is_real
 from mathcheck.models.weights import Tensors
 
 _DTYPE = torch.Tensor.dtype.__get__
+
+_RAW_MEMORY = (torch.Tensor.data_ptr, torch.Tensor.__dlpack__)
 
 _NO_FLOAT64 = re.compile("double|float64", re.IGNORECASE)
 """An op that lacks the dtype names it."""
@@ -40,7 +42,11 @@ class Wide(Widening):
         """The modules in which an op had no float64, each with that op."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if foreign.is_foreign(func) or (func in TO_NUMPY and not self.is_definition):
+        if (
+            is_custom_op(func)
+            or func in _RAW_MEMORY
+            or (func in TO_NUMPY and not self.is_definition)
+        ):
             raise foreign.ForeignKernel
         if func in TO_NUMPY and self._module() not in self.through_numpy:
             self.through_numpy.append(self._module())
@@ -76,5 +82,11 @@ class Wide(Widening):
     def everywhere(self, module: Callable[[], str]) -> Iterator[None]:
         """`module` names the one that is running."""
         self._module = module
-        with default_dtype(self.working), self, foreign.stopping_extensions():
+        with (
+            default_dtype(self.working),
+            self,
+            foreign.stopping_foreign_calls(
+                but_for_numpy=self.is_definition
+            ) as self.resume_stopping,
+        ):
             yield

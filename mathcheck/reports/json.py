@@ -69,6 +69,7 @@ def _failure(failure: Failure) -> dict[str, Any]:
         "reproducer",
         "module",
         "source",
+        "fault",
     )
     return {name: getattr(failure, name) for name in fields} | {
         "worst": asdict(failure.miss) if failure.miss else None,

@@ -12,6 +12,11 @@ from mathcheck.properties.laws.failure import Failure
 
 _MOST_SHOWN = 8
 
+_FAULTS = {
+    "formula": "formula: it is wrong even in float64",
+    "precision": "precision: it is right in float64",
+}
+
 
 def printable(text: str) -> str:
     """Text with control characters spelt out, so that it cannot steer a terminal or break XML."""
@@ -106,7 +111,7 @@ def shown_once(failures: Sequence[Failure]) -> list[Failure]:
     alike: dict[object, list[Failure]] = {}
     for each in failures:
         alike.setdefault(
-            (each.law, each.source, each.cause) if each.source else id(each), []
+            (each.law, each.source, each.cause) if each.module is not None else id(each), []
         ).append(each)
     return [
         replace(first, module=f"{first.module}, and {len(rest)} more alike: {_modules(rest)}")
@@ -123,9 +128,9 @@ def _modules(failures: Sequence[Failure]) -> str:
 def facts(failure: Failure) -> Iterator[tuple[str, str]]:
     """A failure's labelled lines, but for its law and its reproducer."""
     case = failure.case
-    if failure.source:
+    if failure.module is not None:
         yield "module", failure.module or "the model itself"
-        yield "code", failure.source
+        yield "code", str(failure.source)
     for position, (name, values) in enumerate(case.shown.items()):
         layout = f", {case.layouts[name]}" if name in case.layouts else ""
         dtype = (
@@ -150,6 +155,8 @@ def facts(failure: Failure) -> Iterator[tuple[str, str]]:
         "measured": failure.facts and f"before minimising, {off} in {failure.facts.size}",
         "kind": failure.facts and failure.facts.kind,
         "where": failure.facts and failure.facts.place,
+        "fault": _FAULTS[failure.fault] if failure.fault and failure.module is None else None,
+        "line": f"{failure.source}: {failure.code}" if failure.code else None,
         "cause": failure.cause,
         "fix": failure.fix,
     }

@@ -230,7 +230,7 @@ def _copied(leaf: Any, device: str) -> Any:
 
 def _as_input(case: Case, layout: str) -> Input:
     args = [LAYOUTS[layout](x) for name, x in case.args.items() if not name.startswith(HELD)]
-    return Input(args, [*case.cotangents.values()], case.form.held(case.args))
+    return Input(args, [*case.cotangents.values()], case.form.held(case.args), case.is_hard)
 
 
 def _tiled(like: Failure, case: Case) -> Case:
@@ -246,4 +246,4 @@ def _tiled(like: Failure, case: Case) -> Case:
             axes = zip(shape, values.shape, chain(wrong, repeat(0)), strict=False)
             places = ((np.arange(n) + at * (n < old)) % old for n, old, at in axes)
             arrays[name] = values[np.ix_(*places)]
-    return case.with_arrays(arrays)
+    return replace(case.with_arrays(arrays), is_hard=like.case.is_hard)

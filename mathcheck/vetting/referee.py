@@ -82,7 +82,9 @@ class Referee:
     def shares(self, failure: Failure) -> bool:
         """Whether the problem's own code breaks the same law on the same input."""
         case = failure.case
-        given = Input(failure.inputs, [*case.cotangents.values()], case.form.held(case.args))
+        given = Input(
+            failure.inputs, [*case.cotangents.values()], case.form.held(case.args), case.is_hard
+        )
         verdict = judge_inputs(self._own, self._attempt.settings, given)
         return any(each.law == failure.law for each in verdict.failures)
 

@@ -28,6 +28,8 @@ def diagnose(evidence: Evidence, own: Sequence[Diagnosis], is_cheap: bool) -> Ca
     for stage in stages:
         best = None
         for cause in (cause for diagnosis in stage for cause in diagnosis(evidence)):
+            if cause.fault and evidence.fault not in (None, cause.fault):
+                continue
             best = cause if best is None or cause.fit > best.fit else best
             if best.fit == 1:
                 break

@@ -14,6 +14,7 @@ from mathcheck.judging.precision import Array, is_real
 from mathcheck.properties.bounds import Given
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.forms import Axis
+from mathcheck.properties.laws.failure import Fault
 from mathcheck.properties.laws.law import Inapplicable, Law
 from mathcheck.properties.laws.trial import Trial
 
@@ -37,6 +38,8 @@ class Cause:
     fit: float = 1.0
     vague: bool = False
     """It is read from where the function fails, and a formula might say more."""
+    fault: Fault | None = None
+    """What it implies, if anything. Where a run in float64 shows otherwise, it is not the cause."""
     explains: Callable[[Trial], bool] = lambda trial: False
     """Whether it also accounts for what went wrong in another trial."""
 
@@ -56,6 +59,7 @@ class Evidence:
     """The smallest failing trial, others that fail and pass, and a way to try more."""
 
     law: Law
+    fault: Fault | None
     smallest: Trial
     failing: Sequence[Trial]
     passing: Sequence[Trial]
@@ -79,10 +83,12 @@ class Evidence:
         """Whether the smallest case still fails with other values for its first argument."""
         return self.fails(self.smallest.case.with_array(self.smallest.case.first, first))
 
-    def cause(self, predict: Prediction, text: str, fix: str) -> Iterator[Cause]:
+    def cause(
+        self, predict: Prediction, text: str, fix: str, fault: Fault | None = None
+    ) -> Iterator[Cause]:
         """The cause, if what it predicts fits the evidence."""
         if fit := self._fit(predict):
-            yield Cause(text, fix, fit, explains=partial(self.explains, predict))
+            yield Cause(text, fix, fit, fault=fault, explains=partial(self.explains, predict))
 
     def _fit(self, predict: Prediction) -> float:
         """How much of the evidence a prediction explains: 0 unless it is nearly all."""

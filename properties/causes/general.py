@@ -16,6 +16,9 @@ from mathcheck.properties.oracle import exact
 _TF32_EPS, _DROPPED = 2.0**-10, np.uint32(0x1FFF)
 """TF32 keeps 10 of float32's 23 bits."""
 
+_SHOWING_A_FACTOR = 8
+"""On fewer elements, any error looks like a factor."""
+
 _CLIPS = (3, 4, 5, 6, 8, 9, 10, 12, 15, 16, 20, 25, 30, 40, 50, 60, 80, 87, 88, 100, 500, 700, 1000)
 
 
@@ -61,10 +64,15 @@ def wrong_factor(evidence: Evidence) -> Iterator[Cause]:
     stored = [*trial.outcome.results.values()][0 if evidence.of_gradient else position].dtype
     if stored.name in FLOAT8 and 0.5 < ratio < 2:
         return  # Its steps are so coarse that any error of one looks like a factor.
+    claims = (evidence.claims(each)[position] for each in (trial, *evidence.failing))
+    if sum(np.count_nonzero(each.shares > 1) for each in claims) < _SHOWING_A_FACTOR:
+        return
     digits = 6 if trial.given.precision.eps <= FLOAT32.eps else 3
     text = f"{ratio:.{digits}g} times the true one" if ratio else "always 0"
     fix = "Look for a missing factor, sign or term."
-    yield from evidence.cause(partial(times, ratio, 0), f"The {claim.of} is {text}.", fix)
+    yield from evidence.cause(
+        partial(times, ratio, 0), f"The {claim.of} is {text}.", fix, "formula"
+    )
 
 
 def mishandled_cotangent(evidence: Evidence) -> Iterator[Cause]:
@@ -107,10 +115,14 @@ def narrower_arithmetic(evidence: Evidence) -> Iterator[Cause]:
         results = results[np.isfinite(results)]
         if np.unique(results).size > 8 and (narrow.nearest(results) == results).all():
             if all(_right_in(narrow, evidence, trial) for trial in trials):
-                yield Cause(f"It computes in {narrow.name}, although its input is {own.name}.", fix)
+                yield Cause(
+                    f"It computes in {narrow.name}, although its input is {own.name}.",
+                    fix,
+                    fault="precision",
+                )
         else:
             yield from evidence.cause(
-                on_rounded, f"It rounds its {own.name} input to {narrow.name}.", fix
+                on_rounded, f"It rounds its {own.name} input to {narrow.name}.", fix, "precision"
             )
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mathcheck.judging.precision import Array, is_real
+from mathcheck.judging.precision import FLOAT32, Array, is_real
 from mathcheck.properties.causes.evidence import Cause, Evidence
 from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.inputs.regimes import KEY_REGIMES
@@ -131,14 +131,24 @@ def lost_axis(evidence: Evidence) -> Iterator[Cause]:
 
 
 def narrow_accumulator(evidence: Evidence) -> Iterator[Cause]:
-    """Wrong on many terms of a half dtype, and right on the same terms in float32."""
+    """Wrong on many terms of a half dtype, and right to float32's accuracy on them in float32."""
     case, precision = evidence.smallest.case, evidence.smallest.dtype
     if precision.accumulator != precision and _longest_sum(evidence) >= 1 / precision.eps:
         wide = {name: x.astype(np.float32) for name, x in case.arrays.items() if is_real(x)}
-        if not evidence.fails(replace(case.with_arrays(wide), layouts={})):
+        form = replace(
+            case.form,
+            dtype=FLOAT32,
+            precision=FLOAT32,
+            arguments=tuple(
+                replace(each, dtype="float32") if each.name in wide else each
+                for each in case.form.arguments
+            ),
+        )
+        if not evidence.fails(replace(case.with_arrays(wide), form=form, layouts={})):
             yield Cause(
                 f"It keeps a long sum, or a count, in {precision.name}: in float32 it is right.",
                 "Accumulate in float32, and round once at the end.",
+                fault="precision",
             )
 
 
@@ -154,7 +164,10 @@ def _longest_sum(evidence: Evidence) -> int:
 
 
 def kept_axis(evidence: Evidence) -> Iterator[Cause]:
-    if all(trial.is_nearly_shaped for trial in [evidence.smallest, *evidence.failing]):
+    is_counted_right = len(evidence.smallest.results) == len(evidence.smallest.truth)
+    if is_counted_right and all(
+        trial.is_nearly_shaped for trial in [evidence.smallest, *evidence.failing]
+    ):
         if evidence.smallest.results[0].ndim > next(iter(evidence.smallest.truth.values())).ndim:
             yield Cause(
                 "It keeps the reduced axis, with length 1.", "Drop keepdims, or squeeze that axis."
@@ -206,6 +219,7 @@ def cancellation_near_zero(evidence: Evidence) -> Iterator[Cause]:
             yield Cause(
                 "It subtracts nearly equal numbers near 1, which leaves no right digits near 0.",
                 "Use expm1 or log1p, or a series for small inputs.",
+                fault="precision",
             )
 
 
@@ -239,6 +253,7 @@ def out_of_range(evidence: Evidence) -> Iterator[Cause]:
         yield Cause(
             f"A square or product{where} overflows float16, which ends at 65,504.",
             "Convert to float32 before multiplying.",
+            fault="precision",
         )
 
 

@@ -66,6 +66,15 @@ class Domain:
     layout = "contiguous"
     """That of the example that it was made from."""
 
+    @property
+    def usual_peak(self) -> float:
+        """The largest magnitude in its example, or 1."""
+        return 1.0
+
+    def is_unlike_example(self, values: Array) -> bool:
+        """Whether the values have a sign, or a 0, that its example never has."""
+        return False
+
     def whole(self, shape: tuple[int, ...], source: Origin) -> Array | float | None:
         """The values, if they are not drawn."""
         return None

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mathcheck.judging.precision import Array, widen
+from mathcheck.judging.precision import Array, is_real, widen
 from mathcheck.properties.inputs.arguments import HELD
 from mathcheck.properties.inputs.forms import Form
 from mathcheck.properties.inputs.layouts import laid_out
@@ -17,6 +17,9 @@ from mathcheck.properties.inputs.shapes import factored, shape_of
 
 if TYPE_CHECKING:
     from mathcheck.properties.inputs.recipes import Recipe
+
+_LARGE = 8
+"""Times the peak of an example, or 1 if there is none. Normal values do not get there."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,8 @@ class Case:
     """It may lie outside what users bring, so that even a crash on it is only a note."""
     recipe: "Recipe | None" = None
     """What it was made from, before any change."""
+    is_hard: bool = False
+    """The search chose its values to be hard. They are not ordinary, nor the user's own."""
 
     @classmethod
     def of(cls, form: Form, arrays: Sequence[Array]) -> Self:
@@ -86,6 +91,24 @@ class Case:
         """Of the largest array that is passed, and at least 1."""
         return max(1, *(x.size for name, x in self.arrays.items() if not name.startswith(HELD)))
 
+    @cached_property
+    def large(self) -> list[str]:
+        """The arguments with values far larger than their examples', or than normal ones."""
+        pairs = zip(self.form.inputs, self.wide, strict=True)
+        return [
+            name
+            for name, x in pairs
+            if is_real(x)
+            and np.abs(x).max(where=np.isfinite(x), initial=0)
+            > _LARGE * self.form.named[name].domain.usual_peak
+        ]
+
+    @cached_property
+    def unlike_examples(self) -> list[str]:
+        """The arguments with a sign, or a 0, that their examples never have."""
+        pairs = zip(self.form.inputs, self.wide, strict=True)
+        return [name for name, x in pairs if self.form.named[name].domain.is_unlike_example(x)]
+
     @property
     def is_consistent(self) -> bool:
         """Whether the arguments have the shapes that the form gives them."""
@@ -106,13 +129,17 @@ class Case:
         """The case with some arrays replaced as they are."""
         args = {name: new.get(name, old) for name, old in self.args.items()}
         cotangents = {name: new.get(name, old) for name, old in self.cotangents.items()}
-        return type(self)(self.form, args, cotangents, self.layouts, self.unusual, self.recipe)
+        return type(self)(
+            self.form, args, cotangents, self.layouts, self.unusual, self.recipe, self.is_hard
+        )
 
     def with_inputs(self, new: Sequence[ArrayLike]) -> Self:
         """A plain case of other inputs, with buffers that fit them and cotangents of ones."""
         pairs = zip(self.form.inputs, new, strict=True)
         inputs = {name: np.asarray(x).astype(self.args[name].dtype, order="C") for name, x in pairs}
-        case = type(self)(self.form, {**self.args, **inputs}, self.cotangents, {}, self.unusual)
+        case = type(self)(
+            self.form, {**self.args, **inputs}, self.cotangents, {}, self.unusual, is_hard=True
+        )
         if not (self.form.buffers or self.cotangents):
             return case
         return case.with_arrays(

@@ -17,6 +17,9 @@ from mathcheck.properties.inputs.forms import Form
 from mathcheck.properties.inputs.regimes import PLAIN, Regime
 from mathcheck.properties.inputs.shapes import Sizes, shape_of
 
+_STILL_ORDINARY = 2
+"""The largest scale of normal values that is not hard."""
+
 _COTANGENTS = (
     Regime(scale=0.7, offset=1),
     PLAIN,
@@ -114,7 +117,15 @@ class Recipe:
             arrays[-1][...] = values
             if layout != "contiguous":
                 layouts[argument.name] = layout
-        return replace(Case.of(form, arrays), layouts=layouts, recipe=self)
+        return replace(
+            Case.of(form, arrays), layouts=layouts, recipe=self, is_hard=self._is_hard(form)
+        )
+
+    def _is_hard(self, form: Form) -> bool:
+        """Beside an example, only what is drawn to be like it is ordinary."""
+        if self.source == "regimes":
+            return self.regimes != (PLAIN,) or form.has_examples
+        return self.source == "ordinary" and self.regimes[0].scale > _STILL_ORDINARY
 
     def _layout(self, argument: Argument, position: int) -> str:
         layout = self.layouts[position % len(self.layouts)]

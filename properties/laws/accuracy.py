@@ -139,9 +139,9 @@ def _leans(f: Trial) -> dict[tuple[str, str], float]:
 
 
 def _none(f: Trial, of_gradients: bool, finding: Callable[[Pool], str | None]) -> None:
-    for name, (_, pool) in _evidence(f, of_gradients).items():
+    for label, (first, pool) in _evidence(f, of_gradients).items():
         if words := finding(pool):
-            raise Broken(f"{name} {words}")
+            raise Broken(f"{label} {words}", of=first.name)
 
 
 def _evidence(f: Trial, of_gradients: bool) -> Mapping[str, tuple[Residual, Pool]]:
@@ -236,7 +236,7 @@ def _residuals(
                 slack = slack * (DERIVATIVE_SLACK if of_gradients else 1)
                 residual = Residual.of(got, exact[name], baselines[name], precision, slack, capped)
                 residuals[label.format(name)] = replace(
-                    residual, by_value=bool(case.form.space.scales) and not of_gradients
+                    residual, name=name, by_value=bool(case.form.space.scales) and not of_gradients
                 )
     return residuals
 

@@ -2,11 +2,15 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Literal
 
 from mathcheck.judging.claims import Miss
 from mathcheck.judging.precision import Array
 from mathcheck.properties.facts import Facts
 from mathcheck.properties.inputs.cases import Case
+
+Fault = Literal["formula", "precision"]
+"""Whether code is wrong even in float64, or right there."""
 
 _CLEARLY = 8
 """This many allowances off, nobody takes an error for rounding."""
@@ -28,6 +32,8 @@ class Failure:
     miss: Miss | None = None
     share: float = math.inf
     """The error over the allowance."""
+    of: str | None = field(default=None, repr=False)
+    """For a law on many elements, the name of the result or the gradient's argument."""
     boundary: str | None = None
     cause: str | None = None
     fix: str | None = None
@@ -36,7 +42,10 @@ class Failure:
     module: str | None = None
     """In a whole model, the name that `named_modules()` gives the module at fault."""
     source: str | None = None
-    """That module's class, file and line."""
+    """That module's class, file and line. For a function, the line that loses the digits."""
+    fault: Fault | None = None
+    code: str | None = field(default=None, repr=False)
+    """The text of the line that loses the digits."""
 
     @property
     def inputs(self) -> tuple[Array, ...]:

@@ -4,7 +4,7 @@ import inspect
 import math
 import reprlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -21,12 +21,13 @@ GROUPS = ("values", "identities", "gradients", "state")
 class Broken(AssertionError):
     """Raised by a law that is broken in a way that no comparison shows.
 
-    `case` is the input that shows it, if that is not the one that the law was given.
+    `case` is the input that shows it, if that is not the one that the law was given. `of` names
+    the result that is wrong, or the argument whose gradient is.
     """
 
-    def __init__(self, message: str, case: Case | None = None) -> None:
+    def __init__(self, message: str, case: Case | None = None, of: str | None = None) -> None:
         super().__init__(message)
-        self.case = case
+        self.case, self.of = case, of
 
 
 class BadLaw(Exception):
@@ -71,8 +72,9 @@ class Law:
         try:
             claims = self._vetted(f, args) if self.is_users else self._claims(f, args)
         except AssertionError as error:
-            shown = isinstance(error, Broken) and error.case
-            return self.failure(shown or case, str(error).strip() or "an assertion failed")
+            shown, of = (error.case, error.of) if isinstance(error, Broken) else (None, None)
+            failure = self.failure(shown or case, str(error).strip() or "an assertion failed")
+            return replace(failure, of=of)
         except Exception as error:
             error.add_note(f"It was raised in the law {self.name}.")
             raise

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,16 +12,23 @@ from numpy.typing import ArrayLike
 
 from mathcheck.judging.claims import Claim
 from mathcheck.judging.precision import Array, is_identical, is_real, widen
+from mathcheck.judging.remarks import Note, NoteKind
 from mathcheck.properties.bounds import Given
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.limits import Limits
+from mathcheck.properties.inputs.recipes import Recipe
+from mathcheck.properties.inputs.regimes import PLAIN
 from mathcheck.properties.inputs.shapes import shape_of
 from mathcheck.properties.laws.failure import Failure
 from mathcheck.properties.laws.law import Broken, Inapplicable, Law
 from mathcheck.properties.oracle import Estimate, Expected, Oracle
+from mathcheck.properties.triage import Triage
 
 DERIVATIVE_SLACK = 4
 """The derivative of an approximation is further off than its value."""
+
+_FEWEST_SAMPLES = 4
+"""Fewer samples of a definition rule nothing out."""
 
 _HASTY_SAMPLES = 16
 """Enough samples of a definition to settle all but ties among many elements."""
@@ -70,6 +78,15 @@ class Kernel(Protocol):
 
     @property
     def takes_far_arrays(self) -> bool: ...
+
+    @property
+    def excuses(self) -> frozenset[NoteKind]: ...
+
+    @property
+    def noted(self) -> dict[NoteKind, Note]: ...
+
+    def wider(self, case: Case) -> Mapping[str, Array] | None:
+        """Its results, or with cotangents its gradients, when it runs with no rounding."""
 
     def call(self, case: Case, junk: float = np.nan, fresh: float | None = None) -> Outcome:
         """`junk` lies around the arrays, and `fresh` is what uninitialised memory holds."""
@@ -279,8 +296,9 @@ class Trial:
 
     @property
     def is_nearly_shaped(self) -> bool:
-        """Whether the result has the right shape but for axes of length 1."""
-        return self.results[0].squeeze().shape == next(iter(self.truth.values())).squeeze().shape
+        """Whether each result has the right shape but for axes of length 1."""
+        pairs = zip(self.results, self.truth.values(), strict=False)
+        return all(got.squeeze().shape == true.squeeze().shape for got, true in pairs)
 
     def _estimate(self, of_gradients: bool = False) -> _Estimates:
         if of_gradients not in self._estimates:
@@ -344,6 +362,7 @@ class Trial:
 
         `got` has each result in float64 and as it came.
         """
+        triage = Triage(case, partial(self.kernel.wider, case), partial(self._usual_size, case))
         while True:
             estimate = estimates.latest
             expected = [estimate.expected[name] for name in got]
@@ -354,10 +373,47 @@ class Trial:
                 for each, (name, (wide, raw)) in zip(expected, got.items(), strict=True)
             ]
             is_open = _may_come_right(claims, estimate)
+            # A note needs every sample, as a failure does, but only the first of its kind.
+            is_ripe = not is_open or (self.kernel.noted and estimate.samples >= _FEWEST_SAMPLES)
+            if is_ripe and self.kernel.excuses and not all(claims):
+                kinds = frozenset(self.kernel.noted) if is_open else self.kernel.excuses
+                claims = [
+                    self._excused(triage, kinds, *each) for each in zip(got, claims, strict=True)
+                ]
+                is_open = is_open and not all(claims)
             if not is_open or (self.hasty and estimate.samples >= _HASTY_SAMPLES):
                 self.is_final &= not is_open
                 return expected, claims
             estimates.widen()
+
+    def _excused(
+        self, triage: Triage, kinds: frozenset[NoteKind], name: str, claim: Claim
+    ) -> Claim:
+        if claim.holds or not (triage.case.cotangents or is_real(self.truth[name])):
+            return claim
+        claim, notes = triage.excused(name, claim, kinds)
+        for note in notes:
+            self.kernel.noted.setdefault(note.kind, note)
+        return claim
+
+    def _usual_size(self, case: Case, name: str) -> float:
+        """The RMS of a true result or gradient, on ordinary input of the same shapes."""
+        key = Trial._usual_size, bool(case.cotangents)
+        if key not in self.memo:
+            usual = Recipe(case.form, case.sizes, source="given", cotangent=PLAIN).build(key[1])
+            arrays = {
+                name: np.resize(x, case.arrays[name].shape) for name, x in usual.arrays.items()
+            }
+            oracle = self.kernel.oracle.gradients if case.cotangents else self.kernel.oracle.values
+            self.memo[key] = {}
+            with suppress(Inapplicable):
+                self.memo[key] = next(oracle(case.with_arrays(arrays))).expected
+        exact = self.memo[key][name].exact if name in self.memo[key] else np.zeros(1)
+        return (
+            float(np.sqrt(np.mean(np.square(exact[np.isfinite(exact)]))))
+            if np.isfinite(exact).any()
+            else 0.0
+        )
 
 
 def _may_come_right(claims: list[Claim], estimate: Estimate) -> bool:
@@ -365,7 +421,7 @@ def _may_come_right(claims: list[Claim], estimate: Estimate) -> bool:
         return False
     # The first samples may show that an element is undefined. No later one makes up for a NaN,
     # but a mask of −inf may fall either way.
-    if estimate.samples < 4:
+    if estimate.samples < _FEWEST_SAMPLES:
         return True
     shares = [each.only(each.got < np.inf).shares for each in claims]
     is_widespread = any(np.count_nonzero(each > 2) > max(_MANY, each.size / 4) for each in shares)

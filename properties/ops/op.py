@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from mathcheck.judging.remarks import NoteKind
 from mathcheck.properties.causes.evidence import Causes
 from mathcheck.properties.inputs.signatures import Signature
 from mathcheck.properties.laws.law import Law
@@ -26,6 +27,9 @@ class Op:
     common_laws: tuple[Law, ...] = EVERY_OP
     poisons_unused: bool = False
     """Whether NaN in an element that it does not use must stay out of a kernel's result too."""
+    excuses: frozenset[NoteKind] = frozenset()
+    """The notes that may stand in place of a failure. A tolerance that is measured on a definition
+    knows only that one way to compute it."""
     framework: str | None = None
     """The one to try first."""
     needs_torch: bool = False

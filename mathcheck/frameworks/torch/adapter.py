@@ -23,10 +23,12 @@ from mathcheck.frameworks.base import (
     Prepared,
     Tracing,
 )
+from mathcheck.frameworks.rounding import Rounding
 from mathcheck.frameworks.torch import private
 from mathcheck.frameworks.torch.coarse_steps import CoarseSteps
 from mathcheck.frameworks.torch.modules import Borrowed, is_scripted, require_plain_tensors
 from mathcheck.frameworks.torch.tracing import Noisy, Widening, default_dtype
+from mathcheck.frameworks.torch.twins import Twins
 from mathcheck.judging.precision import FLOAT8, Array, Precision
 from mathcheck.properties.inputs.forms import Form
 from mathcheck.properties.inputs.layouts import memory_of
@@ -185,6 +187,17 @@ class Torch(Framework):
         ):
             yield arrays
         self.work, self.stayed_inside = widening.meter.work, not widening.has_called_numpy
+
+    @contextmanager
+    def twinned(self, arrays: Arrays, rounding: Rounding) -> Iterator[Any]:
+        twins = Twins(rounding)
+        with twins:
+            yield (
+                arrays,
+                lambda result: self.to_numpy(
+                    twins.widened(result.detach() if torch.is_tensor(result) else result)
+                ),
+            )
 
     @contextmanager
     def following_coarse_steps(self, arrays: Arrays) -> Iterator[Any]:

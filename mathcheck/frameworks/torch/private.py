@@ -61,6 +61,25 @@ def writes_in_place(operator: Any) -> bool:
     return bool(operator._schema.is_mutable)
 
 
+def written_by(operator: Any, args: Any, kwargs: Any) -> list[Any]:
+    """The arguments that it writes to. One may be a list of tensors."""
+    declared = operator._schema.arguments
+    given = dict(zip((each.name for each in declared), args, strict=False)) | kwargs
+    written = (each.name for each in declared if each.alias_info and each.alias_info.is_write)
+    return [given[name] for name in written if name in given]
+
+
+def newest_node() -> int:
+    """The number of the node that autograd has made last. It does so before an operator runs."""
+    return int(torch._C._autograd._get_sequence_nr()) - 1
+
+
+def running_node() -> int | None:
+    """In a backward pass, the number of the node that is running."""
+    node = torch._C._current_autograd_node()
+    return None if node is None else int(node._sequence_nr())
+
+
 def positional_names(operator: Any) -> list[str]:
     return [each.name for each in operator._schema.arguments if not each.kwarg_only]
 

@@ -83,6 +83,10 @@ class Widening(TorchFunctionMode):  # type: ignore[misc]
         return tensor.view(dtype)
 
 
+def is_custom_op(func: Any) -> bool:
+    return private.is_operator(func) and not str(func).startswith(("aten.", "prims.", "profiler."))
+
+
 @contextmanager
 def default_dtype(dtype: Any) -> Iterator[None]:
     before = torch.get_default_dtype()

@@ -37,6 +37,8 @@ _TUNED_EVERY = 13
 
 
 class Interpreted(Torch):
+    can_widen = False
+
     def __init__(self, device: str = "cpu") -> None:
         if device != "cpu":
             raise CannotCheck(f"Triton's interpreter runs on the CPU, not on {device!r}.")

@@ -1,0 +1,44 @@
+"""Finds the user's own line among the frames of mathcheck and of the array libraries."""
+
+import linecache
+import sys
+import traceback
+from types import FrameType
+from typing import NamedTuple
+
+_LIBRARIES = sys.stdlib_module_names | {
+    *("mathcheck", "numpy", "scipy", "ml_dtypes", "torch", "jax", "jaxlib", "triton"),
+}
+
+
+class Line(NamedTuple):
+    file: str
+    number: int
+
+    @property
+    def text(self) -> str:
+        return linecache.getline(self.file, self.number).strip() or "?"
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.number}"
+
+
+def is_users(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES
+
+
+def running_line(outermost: FrameType) -> Line | None:
+    """The innermost line of the user's that is running, inside a frame of mathcheck's."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and frame is not outermost:
+        if is_users(frame):
+            return Line(frame.f_code.co_filename, frame.f_lineno)
+        frame = frame.f_back
+    return None
+
+
+def raising_line(error: BaseException) -> Line | None:
+    """The innermost line of the user's that an exception came through."""
+    passed = traceback.walk_tb(error.__traceback__)
+    lines = [Line(frame.f_code.co_filename, number) for frame, number in passed if is_users(frame)]
+    return lines[-1] if lines else None

@@ -1,0 +1,118 @@
+"""Float64 twins for PyTorch's tensors, in the forward and the backward pass."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.utils.weak import WeakIdKeyDictionary
+
+from mathcheck.frames import Line
+from mathcheck.frameworks.foreign import ForeignKernel
+from mathcheck.frameworks.rounding import CannotWiden, Rounding
+from mathcheck.frameworks.torch import private
+from mathcheck.frameworks.torch.tracing import default_dtype, is_custom_op
+
+_WIDER = {
+    **dict.fromkeys((torch.float16, torch.bfloat16, torch.float32), torch.float64),
+    torch.complex64: torch.complex128,
+}
+
+_LARGEST_STORAGE = 2**28
+"""In bytes. A view may lie in a vast sparse mapping."""
+
+
+class Twins(private.DispatchMode):
+    """Each real tensor holds its twin's values, rounded. Indices and masks come from the twins."""
+
+    def __init__(self, rounding: Rounding) -> None:
+        super().__init__()
+        self._rounding = rounding
+        self._twins = WeakIdKeyDictionary()
+        """By storage, so that views need no work: the dtype that it has, and its twin."""
+        self._forward_lines: dict[int, Line | None] = {}
+        """By autograd's node. The backward pass of a library call is that line's."""
+
+    def widened(self, value: Any) -> Any:
+        if isinstance(value, torch.dtype):
+            return _WIDER.get(value, value)
+        if not isinstance(value, torch.Tensor):
+            return value
+        if value.layout != torch.strided:
+            raise CannotWiden
+        if value.untyped_storage() not in self._twins:
+            return value.to(_WIDER.get(value.dtype, value.dtype))
+        dtype, twin = self._twins[value.untyped_storage()]
+        if value.dtype not in _WIDER or value.dtype.to_real() != dtype:  # It reads the bits.
+            raise CannotWiden
+        twin = torch.view_as_complex(twin.view(-1, 2)) if value.is_complex() else twin
+        return twin.as_strided(value.shape, value.stride(), value.storage_offset())
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if is_custom_op(func):
+            raise ForeignKernel
+        if func.is_view or torch.Tag.inplace_view in func.tags or "empty" in func.__name__:
+            return func(*args, **kwargs)
+        line = self._line()
+        rounds = self._rounding.rounds(line)
+        operands, structure = private.flatten((args, kwargs))
+        if rounds and not any(each.untyped_storage() in self._twins for each in _tensors(operands)):
+            return func(*args, **kwargs)
+
+        written = [*_tensors(private.written_by(func, args, kwargs))]
+        twins = {id(each): self._to_write_to(each) for each in written}
+        wide_args, wide_kwargs = private.unflatten(
+            [twins[id(each)] if id(each) in twins else self.widened(each) for each in operands],
+            structure,
+        )
+        try:
+            with default_dtype(torch.float64):
+                wide = func(*wide_args, **wide_kwargs)
+        except Exception as error:
+            raise CannotWiden from error
+        real = func(*args, **kwargs)
+        for each in written:
+            self._settle(each, twins[id(each)], line, rounds)
+        if written:
+            return real
+        results, structure = private.flatten(real)
+        pairs = zip(results, private.flatten(wide)[0], strict=True)
+        return private.unflatten([self._settle(*each, line, rounds) for each in pairs], structure)
+
+    def _line(self) -> Line | None:
+        if not self._rounding.at:
+            return None
+        line, node = self._rounding.line(), private.running_node()
+        if node is None:
+            self._forward_lines.setdefault(private.newest_node(), line)
+            return line
+        return line or self._forward_lines.get(node)
+
+    def _to_write_to(self, tensor: Any) -> Any:
+        """A view of its twin, which is made if need be. Other dtypes are written to a copy."""
+        if tensor.dtype not in _WIDER:
+            return self.widened(tensor).clone()
+        storage, dtype = tensor.untyped_storage(), tensor.dtype.to_real()
+        if storage not in self._twins:
+            if storage.nbytes() > _LARGEST_STORAGE:
+                raise CannotWiden
+            self._twins[storage] = dtype, tensor.new_empty(0, dtype=dtype).set_(storage).double()
+        return self.widened(tensor)
+
+    def _settle(self, real: Any, wide: Any, line: Line | None, rounds: bool) -> Any:
+        """One result of a step, with its twin's values."""
+        if not isinstance(real, torch.Tensor):
+            return wide
+        real = real.copy_(wide) if real.shape == wide.shape else wide.to(real.dtype)
+        if real.dtype not in _WIDER:
+            self._rounding.keeps_a_rounding |= real.is_floating_point() and real.itemsize == 1
+            return real
+        if line and not rounds and ((real != wide) & (wide == wide)).any():
+            self._rounding.note_loss(line, bool((real.isinf() & wide.isfinite()).any()))
+        if not rounds or real.untyped_storage() in self._twins:
+            self._to_write_to(real).copy_(real if rounds else wide)
+        return real
+
+
+def _tensors(tree: Any) -> Iterator[Any]:
+    return (each for each in private.flatten(tree)[0] if isinstance(each, torch.Tensor))

@@ -1,0 +1,112 @@
+"""Failure or note: what it means that an element is past its tolerance.
+
+A silent wrong value is a failure. Rounding that only hard input brings out is the note `fragile`.
+NaN at a sign that the examples never have is the note `domain`.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mathcheck.errors import listed
+from mathcheck.judging.claims import Claim
+from mathcheck.judging.precision import Array, Precision, widen
+from mathcheck.judging.remarks import Note, NoteKind
+from mathcheck.properties.inputs.cases import Case
+
+_WRECKED, _WRECKED_EPS = 0.05, 32
+"""An error that leaves a result useless: as a share of its size, or in eps of a half dtype."""
+
+
+@dataclass
+class Triage:
+    """Of the results on one case, or with cotangents of its gradients."""
+
+    case: Case
+    run_wider: Callable[[], Mapping[str, Array] | None]
+    """The kernel's own, with no rounding, if it can run so."""
+    usual_size: Callable[[str], float]
+    """The RMS of one of them on ordinary input."""
+
+    def excused(
+        self, name: str, claim: Claim, kinds: frozenset[NoteKind]
+    ) -> tuple[Claim, list[Note]]:
+        """The claim without the elements that earn a note of these kinds, and the notes."""
+        notes = []
+        for kind, find in (("domain", self._outside_the_domain), ("fragile", self._fragile)):
+            if (
+                kind in kinds
+                and not claim.holds
+                and (where := find(name, claim) & (claim.shares > 1)).any()
+            ):
+                notes.append(Note(kind, self._words(kind, claim.only(where))))
+                claim = claim.forgiving(where)
+        return claim, notes
+
+    def _outside_the_domain(self, name: str, claim: Claim) -> Array:
+        return ~np.isfinite(claim.got) & bool(self.case.is_hard and self.case.unlike_examples)
+
+    def _fragile(self, name: str, claim: Claim) -> Array:
+        if self.case.is_hard:
+            harmless = self._is_harmless_on_hard_input(name, claim)
+        else:
+            # Among many ordinary elements, some lie so near 0 that no digit of them counts.
+            error, allowed = _error(claim), np.broadcast_to(claim.allowed, claim.got.shape)
+            harmless = error <= np.median(allowed[claim.judged])
+        return (
+            harmless & self._is_rounding(name, claim)
+            if (harmless & (claim.shares > 1)).any()
+            else harmless
+        )
+
+    def _is_harmless_on_hard_input(self, name: str, claim: Claim) -> Array:
+        is_gradient, precision = bool(self.case.cotangents), self._precision(name)
+        usual = self.usual_size(name)
+        if is_gradient:
+            usual *= max(np.abs(widen(g)).max(initial=0) for g in self.case.cotangents.values())
+        peak = np.abs(claim.expected).max(
+            where=np.isfinite(claim.expected) & claim.judged, initial=0
+        )
+        share = _WRECKED_EPS * precision.eps if precision.is_half else _WRECKED
+        is_wrecked = ~(_error(claim) <= share * max(peak, usual))
+        # It takes two large arguments to make scores of 1e8, which no caller does.
+        is_far_fetched = len(self.case.large) > 1 and (is_gradient or ~np.isfinite(claim.got))
+        return np.asarray(~is_wrecked | is_far_fetched)
+
+    def _is_rounding(self, name: str, claim: Claim) -> Array:
+        """Where the kernel is right, or at worst overflows, once it has more digits."""
+        wide = (self._wide or {}).get(name)
+        if wide is None or np.shape(wide) != claim.got.shape:
+            return np.asarray(self.case.is_hard and bool(self.case.large))
+        wider = Claim(widen(wide), "close to", claim.expected, claim.allowed, claim.of)
+        overflows = ~np.isfinite(wider.got) & ~np.isfinite(claim.got)
+        return np.asarray((wider.shares <= 1) | overflows)
+
+    @cached_property
+    def _wide(self) -> Mapping[str, Array] | None:
+        return self.run_wider()
+
+    def _precision(self, name: str) -> Precision:
+        form = self.case.form
+        return form.precision if self.case.cotangents else form.precision_of(name)
+
+    def _words(self, kind: str, claim: Claim) -> str:
+        if kind == "domain":
+            return f"{unlike(self.case)}, {claim.worst()}"
+        pairs = zip(self.case.form.inputs, self.case.wide, strict=True)
+        ranges = [
+            f"{name} from {x.min():.3g} to {x.max():.3g}"
+            for name, x in pairs
+            if x.size and x.dtype.kind == "f"
+        ]
+        return f"rounding shows with {listed(ranges, 3)}: {claim.worst()}"
+
+
+def unlike(case: Case) -> str:
+    return f"with a sign or a 0 in {listed(case.unlike_examples)} that the examples never have"
+
+
+def _error(claim: Claim) -> Array:
+    return np.asarray(np.abs(claim.got - claim.expected))
