@@ -38,6 +38,7 @@ def check(
     effort: float = 1,
     strict: bool = False,
     inputs: Any = None,
+    time_limit: float | None = None,
 ) -> Report:
     """Check a function against the laws of an op, and return the report.
 
@@ -57,7 +58,8 @@ def check(
             be one, and with False only values are checked.
         device: Where to put the tensors, such as `"cuda"`.
         effort: How many times the usual search to run, from 0.01 to 1,000.
-        strict: Whether overflow past 1e4, lost accuracy in a tail and a dropped NaN are failures.
+        strict: Whether the notes overflow, tail, nan, fragile, domain and size are failures.
+        time_limit: The seconds after which each dtype's search ends, with the verdict so far.
 
     Raises:
         CannotCheck: If an argument is bad, or a dtype could not be checked.
@@ -78,7 +80,7 @@ def check(
         laws=laws,
         limits=limits,
     )
-    settings = make_settings(seed, effort, strict)
+    settings = make_settings(seed, effort, strict, time_limit)
     targets = [described(fn, op, each, settings) for each in dtypes_to_check(dtype, op, inputs)]
     with counting_calls(targets[0].name) as watch:
         verdicts = [reach_verdict(replace(target, watch=watch), settings) for target in targets]

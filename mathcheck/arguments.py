@@ -9,7 +9,7 @@ import numpy as np
 
 from mathcheck.definitions.op import dtype_for, op_from_definition
 from mathcheck.engine.target import Function, Settings, Target, name_of
-from mathcheck.errors import CannotCheck, describe, unknown
+from mathcheck.errors import CannotCheck, located, unknown
 from mathcheck.frameworks.state import isolated, seeded
 from mathcheck.judging.precision import REALS
 from mathcheck.judging.remarks import NoteKind
@@ -27,15 +27,19 @@ _STRICT: frozenset[NoteKind] = frozenset({"overflow", "tail", "nan", "fragile", 
 """The notes that `strict` makes failures."""
 
 
-def make_settings(seed: int = 0, effort: float = 1, strict: bool = False) -> Settings:
+def make_settings(
+    seed: int = 0, effort: float = 1, strict: bool = False, time_limit: float | None = None
+) -> Settings:
     if not (isinstance(seed, int | np.integer) and seed >= 0):
         raise CannotCheck(f"seed must be a whole number, 0 or more, not {seed!r}.")
     if not (isinstance(effort, int | float) and LEAST_EFFORT <= effort <= MOST_EFFORT):
         raise CannotCheck(
             f"effort must be a number from {LEAST_EFFORT} to {MOST_EFFORT}, not {effort!r}."
         )
+    if not (time_limit is None or (isinstance(time_limit, int | float) and time_limit > 0)):
+        raise CannotCheck(f"time_limit must be a number of seconds above 0, not {time_limit!r}.")
     effort = int(effort) if effort == int(effort) else effort
-    return Settings(int(seed), effort, _STRICT if strict else frozenset())
+    return Settings(int(seed), effort, _STRICT if strict else frozenset(), time_limit=time_limit)
 
 
 @isolated()
@@ -108,7 +112,7 @@ def _instance(fn: Function) -> Function:
             instance: Function = fn()
     except Exception as error:
         raise CannotCheck(
-            f"{fn.__name__} is a class that needs arguments; name an instance. {describe(error)}"
+            f"{fn.__name__} is a class that needs arguments; name an instance. {located(error)}"
         ) from error
     return instance
 

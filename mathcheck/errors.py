@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
+from mathcheck.frames import raising_line
+
 _Error = TypeVar("_Error", bound=Exception)
 
 _LONGEST_MESSAGE = 300
@@ -27,6 +29,12 @@ def describe(error: BaseException) -> str:
     """An exception's type and the start of its text."""
     text = first_line(str(error))
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def located(error: BaseException) -> str:
+    """The same, with the user's file and line."""
+    line = raising_line(error)
+    return f"{describe(error)}, at {line}" if line else describe(error)
 
 
 def first_line(text: str) -> str:

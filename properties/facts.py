@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mathcheck.judging.claims import Claim
-from mathcheck.judging.precision import Array
+from mathcheck.judging.precision import Array, in_eps
 
 _FEW = 8
 """Fewer wrong elements have no pattern to speak of."""
@@ -16,6 +16,8 @@ _EXPLAINED = 0.9
 """A scale or an offset is named if it accounts for this share of the squared error."""
 
 _PERIODS = (2, 4, 8, 16, 32, 64, 128)
+
+NOISE = "noise: of both signs, with no one scale or offset"
 
 _MAP = (24, 64)
 """The most rows and columns in a map. Each cell has the worst of the elements in it."""
@@ -37,13 +39,14 @@ def measured(claim: Claim, eps: float, args: Mapping[str, Array]) -> Facts:
     got, exact = (np.broadcast_to(each, wrong.shape)[wrong] for each in (claim.got, claim.expected))
     finite = np.isfinite(got) & np.isfinite(exact)
     of = claim.of.rpartition(", ")[2]  # Before that stands when it is wrong.
-    size = f"{wrong.sum():,} of {wrong.size:,} elements of the {of}, in shape {wrong.shape}"
-    is_inexact = np.broadcast_to(claim.allowed, wrong.shape)[wrong] > 0  # An index has no eps.
-    if (relative := finite & (exact != 0) & is_inexact).any():
+    article = "the " if of.startswith(("result", "gradient")) else ""  # State has its own name.
+    size = f"{wrong.sum():,} of {wrong.size:,} elements of {article}{of}, in shape {wrong.shape}"
+    allowed = np.broadcast_to(claim.allowed, wrong.shape)[wrong]
+    # A true value within its tolerance of 0 is only rounding dust, and an index has no eps.
+    exact = np.where(np.abs(exact) > allowed, exact, 0)
+    if (relative := finite & (exact != 0) & (allowed > 0)).any():
         typical = float(np.median(np.abs(got - exact)[relative] / np.abs(exact[relative])))
-        size += f", typically by {typical / eps:.3g} eps" + f" ({typical:,.0%})" * (
-            0.01 < typical < 100
-        )
+        size += f", typically by {in_eps(typical / eps, eps)}"
     is_many = wrong.sum() >= _FEW
     kind = _kind(got[finite], exact[finite]) if is_many and finite.all() else None
     if not finite.all():
@@ -68,7 +71,7 @@ def _kind(got: Array, exact: Array) -> str:
         return f"an offset of about {error.mean():+.3g}"
     if (error > 0).all() or (error < 0).all():
         return f"all too {'high' if error[0] > 0 else 'low'}, by no one scale or offset"
-    return "noise: of both signs, with no one scale or offset"
+    return NOISE
 
 
 def _places(wrong: Array, args: Mapping[str, Array]) -> Iterator[str]:

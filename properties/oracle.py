@@ -45,6 +45,7 @@ class Expected:
         of = name
         if case.cotangents:
             of, stored = f"gradient of {name}", case.form.precision
+        held_to = stored
         if (own := dtype.type.__name__) in REALS and Precision.of(own).eps > stored.eps:
             stored = Precision.of(own)
             allowed = (
@@ -53,7 +54,9 @@ class Expected:
         if got.dtype.kind in "iu" and exact.dtype.kind in "iu":  # Float64 blurs the largest.
             blurred = (got != exact) & (got.astype(float) == exact.astype(float))
             got = np.where(blurred, np.nextafter(got.astype(float), np.inf), got)
-        claim = Claim(np.asarray(got, float), "close to", np.asarray(exact, float), allowed, of)
+        claim = Claim(
+            np.asarray(got, float), "close to", np.asarray(exact, float), allowed, of, held_to
+        )
         if claim.holds:
             return claim
         element = Element(claim.got, claim.expected, claim.allowed, stored, self.is_pinned, case)

@@ -12,7 +12,7 @@ import numpy as np
 
 from mathcheck.errors import listed
 from mathcheck.judging.claims import Claim
-from mathcheck.judging.precision import Array, Precision, widen
+from mathcheck.judging.precision import Array, widen
 from mathcheck.judging.remarks import Note, NoteKind
 from mathcheck.properties.inputs.cases import Case
 
@@ -62,7 +62,10 @@ class Triage:
         )
 
     def _is_harmless_on_hard_input(self, name: str, claim: Claim) -> Array:
-        is_gradient, precision = bool(self.case.cotangents), self._precision(name)
+        is_gradient, precision = (
+            bool(self.case.cotangents),
+            claim.precision or self.case.form.precision,
+        )
         usual = self.usual_size(name)
         if is_gradient:
             usual *= max(np.abs(widen(g)).max(initial=0) for g in self.case.cotangents.values())
@@ -87,10 +90,6 @@ class Triage:
     @cached_property
     def _wide(self) -> Mapping[str, Array] | None:
         return self.run_wider()
-
-    def _precision(self, name: str) -> Precision:
-        form = self.case.form
-        return form.precision if self.case.cotangents else form.precision_of(name)
 
     def _words(self, kind: str, claim: Claim) -> str:
         if kind == "domain":

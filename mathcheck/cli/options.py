@@ -91,7 +91,7 @@ op_options = click.option(
 strict = click.option(
     "--strict",
     is_flag=True,
-    help="Fail on overflow past 1e4, lost accuracy in a tail, and a dropped NaN.",
+    help="Fail on the notes overflow, tail, nan, fragile, domain and size.",
 )
 framework = _together(
     click.option("--framework", metavar="NAME", help="numpy, torch or jax.  [default: found]"),
@@ -117,7 +117,14 @@ seed_and_effort = _together(
         help="Run this many times the usual search, from 0.01.  [default: 1]",
     ),
 )
-search = _together(seed_and_effort, strict)
+time_limit = click.option(
+    "--time-limit",
+    type=float,
+    callback=_finite,
+    metavar="SECONDS",
+    help="End each search after this long, with the verdict so far.",
+)
+search = _together(seed_and_effort, time_limit, strict)
 function = _together(
     click.option(
         "--dtype",
@@ -169,6 +176,16 @@ limits = _together(
     ),
     click.option(
         "--values", type=(float, float), metavar="LOW HIGH", help="Declare the range of its input."
+    ),
+    click.option(
+        "--values-of",
+        type=(str, float, float),
+        multiple=True,
+        metavar="NAME LOW HIGH",
+        help="Declare the range of one argument.",
+    ),
+    click.option(
+        "--same-shapes", is_flag=True, help="Declare that it takes only its examples' shapes."
     ),
     click.option("--in-place", is_flag=True, help="Declare that it may overwrite its input."),
     click.option("--returns", metavar="DTYPE", help="Declare the dtype of its result."),

@@ -45,13 +45,18 @@ class Session:
 
     @property
     def settings(self) -> Settings:
-        return make_settings(**self._named("seed", "effort", "strict"))
+        return make_settings(**self._named("seed", "effort", "strict", "time_limit"))
 
     @property
     def keywords(self) -> dict[str, Any]:
         """The arguments of `make_target` that do not depend on the op."""
+        declared = self._named(*(field.name for field in fields(Limits)))
+        if ranges := self.given.get("values_of"):
+            if declared["values"]:
+                raise CannotCheck("Give either --values or --values-of.")
+            declared["values"] = {name: (low, high) for name, low, high in ranges}
         try:
-            limits = Limits(**self._named(*(field.name for field in fields(Limits))))
+            limits = Limits(**declared)
         except ValueError as error:
             raise CannotCheck(f"Bad limits: {error}.") from error
         return {"limits": limits, **self._named("framework", "device", "gradients")}

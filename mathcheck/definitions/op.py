@@ -20,6 +20,7 @@ from mathcheck.judging.remarks import Gap, Topic
 from mathcheck.marks import Mark, unmarked
 from mathcheck.properties.inputs.forms import Form
 from mathcheck.properties.inputs.limits import Limits
+from mathcheck.properties.inputs.space import Draws
 from mathcheck.properties.laws.universal import EVERY_FUNCTION
 from mathcheck.properties.ops import Op
 
@@ -27,7 +28,7 @@ from mathcheck.properties.ops import Op
 def dtype_for(definition: Function, inputs: Any) -> str:
     """The dtype under test when the user names none."""
     builder = builder_of(inputs, 0, effort=0)
-    call = builder.make(builder.usual, 0) if builder else CallArguments.listed(inputs)
+    call = builder.make(builder.usual, Draws()) if builder else CallArguments.listed(inputs)
     return natural_dtype(call.form(_parameters(unmarked(definition))))
 
 
@@ -46,7 +47,7 @@ def op_from_definition(
     vary = not any(isinstance(each, Mark) for each in said)
     fn, definition = unmarked(fn), unmarked(definition)
     builder = builder_of(inputs, settings.seed, settings.effort)
-    call = builder.make(builder.usual, 0) if builder else CallArguments.listed(inputs)
+    call = builder.make(builder.usual, Draws()) if builder else CallArguments.listed(inputs)
     adapter = frameworks.framework_named(frameworks.home_of(definition))
     names = _parameters(definition)
     kernel = frameworks.framework_named(frameworks.home_of(fn)).prepare(fn, dtype)
@@ -96,7 +97,7 @@ def op_from_definition(
         oracle,
         common_laws=EVERY_FUNCTION,
         poisons_unused=True,
-        excuses=frozenset({"fragile", "domain"}),
+        excuses=frozenset({"fragile", "domain", "size"}),
         framework=call.framework,
         needs_torch=study.definition.framework.name == "torch",
         held=frozenset({*prepared.names, *renamed.values()}),

@@ -38,7 +38,7 @@ def needed(form: Form, answers: Callable[[Form, Regime], bool]) -> Narrowing:
 
 def narrowed(form: Form, narrowing: Narrowing) -> Form:
     def each(argument: Argument) -> Argument:
-        if not narrowing.get(argument.root):
+        if not narrowing.get(argument.root) or getattr(argument.domain, "is_drawn", False):
             return argument
         domains = list(_domains(argument))
         return replace(argument, domain=domains[min(narrowing[argument.root], len(domains) - 1)])

@@ -8,12 +8,12 @@ import numpy as np
 
 from mathcheck import frameworks
 from mathcheck.definitions import ranges
-from mathcheck.definitions.builders import Builder
+from mathcheck.definitions.builders import Builder, as_drawn, mapped_arguments
 from mathcheck.definitions.calls import CallArguments
 from mathcheck.definitions.definition import Definition, Run
 from mathcheck.definitions.reach import BLIND_REACH, GROWTH, reach
 from mathcheck.definitions.signature import Declared, output_dims, with_sizes
-from mathcheck.errors import CannotCheck, describe, most_telling
+from mathcheck.errors import CannotCheck, located, most_telling
 from mathcheck.frameworks.base import Prepared
 from mathcheck.frameworks.noise import Noise, Trace
 from mathcheck.judging.dtypes import WIDE
@@ -24,7 +24,7 @@ from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.inputs.regimes import PLAIN, Regime
 from mathcheck.properties.inputs.shapes import Dims, Sizes
-from mathcheck.properties.inputs.space import ELEMENTWISE_SCALES
+from mathcheck.properties.inputs.space import ELEMENTWISE_SCALES, Draws
 from mathcheck.properties.laws.law import Inapplicable
 
 _BLOCK = 32
@@ -90,9 +90,13 @@ class Study:
     def build_with(self, builder: Builder, form_of: Callable[[CallArguments], Form]) -> None:
         """From now on, each case has a form of its own."""
 
-        def make(template: Form, sizes: Sizes, seed: int) -> Form:
+        mapped = mapped_arguments(lambda draws: form_of(builder.make(builder.usual, draws)))
+
+        def make(template: Form, sizes: Sizes, draws: Draws) -> Form:
             try:
-                form = form_of(builder.make(sizes, seed))
+                form = plain = form_of(builder.make(sizes, Draws(draws.seed)))
+                if mapped and draws.regimes:
+                    form = as_drawn(form_of(builder.make(sizes, draws)), plain, mapped)
                 held = (each for each in template.arguments if each.is_held)
                 form = ranges.narrowed(
                     replace(form, arguments=(*form.arguments, *held)), self._narrowing
@@ -307,7 +311,7 @@ def _first_that_runs(
     telling = most_telling(errors)
     raise CannotCheck(
         "The definition must run on NumPy or PyTorch float64 arrays of these inputs, "
-        f"but: {describe(telling)}"
+        f"but: {located(telling)}"
     ) from telling
 
 

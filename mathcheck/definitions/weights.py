@@ -36,12 +36,14 @@ def shared(kernel: Prepared, definition: Prepared, vary: bool) -> Shared:
                 "another name."
             )
         is_same = pairing.is_same_weight(own.values, other.values)
+        if is_frozen := own.requires_grad and not other.requires_grad:
+            frozen.append(name)
         if is_same and (own.is_parameter or _is_statistic(name, own.values)):
-            arguments.append(_argument(name, other.values, own.is_parameter, vary))
+            arguments.append(
+                _argument(name, other.values, own.is_parameter and not is_frozen, vary)
+            )
         elif own.is_parameter:
             unequal.append(name)
-        if own.requires_grad and not other.requires_grad:
-            frozen.append(name)
 
     extra = [name for name in theirs if name not in twins.values() and theirs[name].is_parameter]
     lacking = [

@@ -1,6 +1,7 @@
 """Finds out by trying how a function is called: its framework, arguments, axis and ranks."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 
@@ -53,6 +54,10 @@ def bind(target: Target) -> BoundKernel:
             kernel.gaps.append(Gap(f"{forms[0].variant} ({reasons[0]})"))
     if never := passing.never_passed(kernel.forms[0]):
         kernel.gaps.append(Gap(f"other values of {', '.join(never)}, which it was never passed"))
+    for form in kernel.forms:
+        with suppress(Raised):
+            if recipe := _attempt(kernel, [form])[0].recipe:
+                kernel.runs_at[form] = recipe.sizes
     kernel.tried.clear()
     return kernel
 

@@ -1,5 +1,6 @@
 """Turns what the search found into failures, with each cause once."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from mathcheck.engine.budget import Budget
@@ -8,7 +9,7 @@ from mathcheck.engine.search import Search
 from mathcheck.properties.causes.evidence import Cause
 from mathcheck.properties.causes.signs import KEEPS_STATE, was_right_before
 from mathcheck.properties.laws.failure import Failure
-from mathcheck.properties.laws.law import Law
+from mathcheck.properties.laws.law import Expired, Law
 from mathcheck.properties.laws.memory import ignores_uninitialised_memory
 from mathcheck.properties.laws.trial import Trial
 from mathcheck.properties.laws.universal import gradient_is_finite, is_finite, is_repeatable
@@ -31,7 +32,7 @@ def failures(search: Search) -> list[Failure]:
         if lead[0] in (ignores_uninitialised_memory, is_repeatable) and not lead[1]
     ]:
         leads = erratic[:1]
-    elif leads and search.passing and was_right_before(search.passing[0]):
+    elif leads and _has_gone_wrong(search):
         law, first = search.first_lead
         return [_with_cause(first.failures[law], KEEPS_STATE)]
     own = {law.name for law in search.laws if law.is_users}
@@ -50,8 +51,19 @@ def failures(search: Search) -> list[Failure]:
     return sorted((_with_cause(each.failure, each.cause) for each in distinct), key=_lightness)
 
 
+def _has_gone_wrong(search: Search) -> bool:
+    """Whether an input that passed no longer does."""
+    with suppress(Expired):
+        return bool(search.passing) and was_right_before(search.passing[0])
+    return False
+
+
 def _with_cause(failure: Failure, cause: Cause | None) -> Failure:
-    return replace(failure, cause=cause.text, fix=cause.fix) if cause else failure
+    return (
+        replace(failure, cause=cause.text, fix=cause.fix, allowed_by=cause.allowed_by)
+        if cause
+        else failure
+    )
 
 
 def _accounts_for(found: Finding, law: Law, trial: Trial) -> bool:
@@ -66,7 +78,9 @@ def _accounts_for(found: Finding, law: Law, trial: Trial) -> bool:
         return False
     # A gradient within its bound breaks only an identity.
     is_identity = law.group == "gradients" and all(trial.gradient_claims)
-    return is_identity or (cause is not None and cause.explains(trial))
+    with suppress(Expired):
+        return is_identity or (cause is not None and cause.explains(trial))
+    return True
 
 
 def _precedence(found: Finding) -> tuple[bool, ...]:

@@ -23,7 +23,7 @@ from mathcheck.properties.causes.evidence import LONG, Cause, Evidence, Threshol
 from mathcheck.properties.facts import Facts, measured
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.laws.failure import Failure
-from mathcheck.properties.laws.law import Broken, Inapplicable
+from mathcheck.properties.laws.law import Broken, Expired, Inapplicable
 from mathcheck.properties.laws.trial import Trial
 
 _NEIGHBOURS = 30
@@ -76,9 +76,17 @@ class Inquiry:
         self._laws.append(law)
         self._neighbours: deque[Trial] = deque(maxlen=_NEIGHBOURS)
         self._budget = budget
+        self._explained: Failure | None = None
 
     def conclude(self) -> Finding | None:
         """The failure and its cause, unless it was only a hasty trial's."""
+        try:
+            return self._concluded()
+        except Expired:  # The smallest input so far will do.
+            shown = next((each for each in self._shown[::-1] if each.is_final), None)
+            return Finding(self._explained or shown.failures[self._law]) if shown else None
+
+    def _concluded(self) -> Finding | None:
         law, kernel, start = self._law, self._search.kernel, self._shown[0]
         if law.ordinary or start.failures[law].case.args is not start.case.args:
             if not law.ordinary:
@@ -115,7 +123,7 @@ class Inquiry:
             for each in further_on(case, starts, failing, kernel.limits)
             if is_cheap and kernel.limits.admits(each)
         ]
-        failure = self._with_fault(smallest)
+        failure = self._explained = self._with_fault(smallest)
         evidence = Evidence(
             law=law,
             fault=failure.fault,
@@ -133,6 +141,7 @@ class Inquiry:
             options=op.options,
         )
         boundary = None if law.group == "state" else where_it_starts(case, starts, threshold)
+        boundary = self._search.shape_boundary or boundary
         failure = replace(failure, boundary=boundary, facts=self._facts())
         return Finding(failure, diagnose(evidence, op.causes, is_cheap), starts, threshold)
 
@@ -170,19 +179,25 @@ class Inquiry:
         worst = max(claims, key=lambda each: np.mean(each.shares > 1) if each.got.size else 0)
         if worst.holds or worst.got.size == 1:
             return None
+        eps = worst.precision.eps if worst.precision else eps
         return measured(worst, eps, dict(zip(trial.case.form.inputs, trial.args, strict=True)))
 
     def _fails_within_limits(self, case: Case) -> bool:
         return self._search.kernel.limits.admits(case) and self._fails(case)
 
     def _is_confirmed(self, trial: Trial) -> bool:
-        return (
+        if (
             trial.is_final
             or self._law in Trial(trial.kernel, trial.case).judge(self._laws).failures
-        )
+        ):
+            return True
+        trial.kernel.check_deadline()
+        return False
 
     def _judge(self, case: Case) -> Trial:
         trial = Trial(self._search.kernel, case, hasty=True).judge(self._laws)
+        if self._search.kernel.deadline.reached:
+            raise Expired
         self._budget.spend(case, trial.work)
         if self._law in trial.applied and case.size <= 2 * self._shown[-1].case.size:
             self._neighbours.append(trial)

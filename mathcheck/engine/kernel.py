@@ -1,21 +1,21 @@
 """The user's function, bound: it takes a case, and turns whatever happens into an outcome."""
 
-import re
 import reprlib
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from mathcheck.engine.deadline import Deadline
 from mathcheck.engine.parameters import Parameters
 from mathcheck.engine.repeats import Fold, folded, whole
 from mathcheck.engine.returned import in_order
 from mathcheck.engine.target import Target
-from mathcheck.errors import CannotCheck, describe, first_line
+from mathcheck.errors import CannotCheck, first_line, located
 from mathcheck.frameworks import Framework, NoBackward, results_in
 from mathcheck.frameworks.base import Arrays, Prepared
 from mathcheck.frameworks.foreign import ForeignKernel, stopping_foreign_calls
@@ -26,7 +26,8 @@ from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.forms import Form, Ref
 from mathcheck.properties.inputs.layouts import around
 from mathcheck.properties.inputs.limits import Limits
-from mathcheck.properties.laws.law import Broken, Inapplicable
+from mathcheck.properties.inputs.shapes import Sizes
+from mathcheck.properties.laws.law import Broken, Inapplicable, ReturnedNothing
 from mathcheck.properties.laws.trial import Outcome
 from mathcheck.properties.oracle import Oracle
 
@@ -51,13 +52,9 @@ class Raised(Broken):
         return not isinstance(self.__cause__, _MISTAKES)
 
     @property
-    def refuses_layout(self) -> bool:
-        """An assertion or a check of its own, as against a `view` that cannot be made."""
-        error = self.__cause__
-        is_check = re.search("contiguous|stride", str(error), re.I) and "view size" not in str(
-            error
-        )
-        return isinstance(error, AssertionError) or bool(is_check and self.may_be_refusal)
+    def is_singular(self) -> bool:
+        """A solver has found a matrix singular. NumPy and PyTorch each have a class for that."""
+        return type(self.__cause__).__name__.endswith("LinAlgError")
 
 
 @dataclass(eq=False)
@@ -75,12 +72,15 @@ class BoundKernel:
     """Whether it is compiled for each new shape."""
     gaps: list[Gap] = field(default_factory=list)
     calls: int = 0
+    deadline: Deadline = field(default_factory=Deadline)
     calls_foreign_code: bool = False
     """Whether it has been seen to call compiled code of its own."""
     excuses: frozenset[NoteKind] = frozenset()
     """The kinds of note that may stand in place of a failure."""
     noted: dict[NoteKind, Note] = field(default_factory=dict)
     """The first of each that did."""
+    runs_at: dict[Form, Sizes] = field(default_factory=dict)
+    """For each form, sizes at which it has run."""
     tried: dict[Form, tuple[Case, object]] = field(default_factory=dict)
     """While it is being bound: a case on which each form has run, and the first result."""
 
@@ -104,7 +104,9 @@ class BoundKernel:
         is_by_autograd = self.differentiates and not (
             self.target.grad or self.target.avoids_layouts
         )
-        return [*self.framework.layouts] if is_by_autograd else self.layouts
+        return (
+            [*self.framework.layouts] if is_by_autograd and self.limits.contiguous else self.layouts
+        )
 
     @property
     def takes_far_arrays(self) -> bool:
@@ -118,6 +120,9 @@ class BoundKernel:
     @cached_property
     def prepared(self) -> Prepared:
         return self.framework.prepare(self.target.fn, self.target.dtype)
+
+    def check_deadline(self) -> None:
+        self.deadline.check(self.calls)
 
     def raw(self, case: Case) -> Arrays:
         """The very objects that the function returns."""
@@ -157,6 +162,23 @@ class BoundKernel:
         except (CannotWiden, Broken):
             return None
         return outcome.gradients if case.cotangents else outcome.results
+
+    def is_safe_at_other_shapes(self, usual: Case) -> bool:
+        """Compiled code may trust its sizes. Only a worker or an interpreter survives that."""
+        if self.target.is_supervised or self.framework.checks_bounds or self.compiles:
+            return True
+        action = self._backward_for(usual) if usual.cotangents else self._inference
+
+        def watched(case: Case, arrays: Arrays) -> tuple[Arrays, Arrays]:
+            with stopping_foreign_calls(), self.framework.stopping_custom_ops():
+                return action(case, arrays)
+
+        try:
+            with suppress(Broken, Inapplicable):
+                self._outcome(usual, watched)
+        except ForeignKernel:
+            self.calls_foreign_code = True
+        return not self.calls_foreign_code
 
     def _backward_for(self, case: Case) -> _Action:
         return self._given_gradient if self.target.grad and case.cotangents else self._training
@@ -234,6 +256,7 @@ class BoundKernel:
         self, case: Case, action: _Action, views: Arrays, fresh: float | None = None
     ) -> tuple[Arrays, Arrays, Arrays]:
         """The results, the gradients, and the arrays that it was passed."""
+        self.check_deadline()
         self.calls += 1
         framework = self.framework
         # A compiler would take the filling for part of the function, and compile it again.
@@ -250,11 +273,11 @@ class BoundKernel:
             except (KeyboardInterrupt, Inapplicable, Broken, CannotCheck):
                 raise
             except (SystemExit, MemoryError) as error:
-                raise Broken(f"it raised {describe(error)}") from error
+                raise Broken(f"it raised {located(error)}") from error
             except NoBackward as error:
                 raise Raised(first_line(str(error))) from error
             except Exception as error:
-                raise Raised(f"it raised {describe(error)}") from error
+                raise Raised(f"it raised {located(error)}") from error
         return results, gradients, arrays
 
     def _outcome(
@@ -269,14 +292,14 @@ class BoundKernel:
         }
         before = {name: around(view) for name, view in watched.items()}
         results, gradients, _ = self._guarded(case, action, views, fresh)
-        if not (results or gradients):
-            raise Broken("it returned None, not an array of numbers")
         changed = [
             name
             for name, view in watched.items()
             if case.form.named[name].role in ("input", "parameter")
             and not is_identical(view, given.arrays[name])
         ]
+        if not (results or gradients):
+            raise ReturnedNothing(has_written=case.first in changed)
         strayed = tuple(name for name, view in watched.items() if around(view) != before[name])
 
         def read(arrays: Arrays, are_gradients: bool = False) -> list[Fold]:

@@ -4,12 +4,14 @@ from collections.abc import Generator, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
+from mathcheck.engine.kernel import BoundKernel
 from mathcheck.engine.search import Search
 from mathcheck.engine.target import Settings
 from mathcheck.engine.unused import poisoned
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.probes import probes
 from mathcheck.properties.inputs.recipes import Recipe
+from mathcheck.properties.inputs.shapes import Sizes
 from mathcheck.properties.laws.law import Inapplicable
 
 _DRAWS = 12
@@ -38,13 +40,28 @@ def cases(search: Search, settings: Settings) -> Generator[Case, None, None]:
     kernel = search.kernel
     to_poison = _POISONED * (kernel.target.op.poisons_unused and not kernel.limits.finite)
     for recipe in _recipes(search, settings):
-        sizes = kernel.limits.afford(recipe.form, recipe.sizes)
         with suppress(Inapplicable):
-            case = replace(recipe, sizes=sizes).build(kernel.differentiates)
+            refusals, case = len(search.refused_sizes), _built(kernel, recipe)
             yield case
+            if len(search.refused_sizes) > refusals:
+                yield _built(kernel, _in_whole_blocks(recipe, kernel.runs_at[recipe.form]))
             if to_poison and recipe.sizes == recipe.form.space.usual:
                 to_poison -= 1
                 yield from filter(None, [poisoned(kernel.oracle, case, search.budget)])
+
+
+def _built(kernel: BoundKernel, recipe: Recipe) -> Case:
+    sizes = kernel.limits.afford(recipe.form, recipe.sizes)
+    case = replace(recipe, sizes=sizes).build(kernel.differentiates)
+    is_declared = kernel.limits.contiguous and recipe.source != "given"
+    return case.with_contiguous_arguments() if is_declared else case
+
+
+def _in_whole_blocks(recipe: Recipe, working: Sizes) -> Recipe:
+    """After it has refused some sizes: multiples of those that it runs at, and no much larger."""
+    sizes = {dim: max(1, recipe.sizes[dim] // n) * n for dim, n in working.items()}
+    is_affordable = replace(recipe, sizes=sizes).elements <= max(2 * recipe.elements, _SMALL)
+    return replace(recipe, sizes=sizes if is_affordable else working)
 
 
 def whole_examples(search: Search) -> Iterator[Case]:
@@ -58,7 +75,7 @@ def whole_examples(search: Search) -> Iterator[Case]:
 
 def _recipes(search: Search, settings: Settings) -> Iterator[Recipe]:
     kernel, seed = search.kernel, settings.seed << 32
-    fixed = probes(kernel.forms, kernel.layouts, kernel.compiles, kernel.upstream_layouts)
+    fixed = probes(kernel.forms, kernel.upstream_layouts, kernel.compiles)
     fixed = [each for each in fixed if kernel.differentiates or not each.cotangent]
     length = len(fixed) if settings.effort >= 1 else min(len(fixed), _USUAL)
     for turn in range(max(_FEWEST, round(length * min(settings.effort, _PROBE_ROUNDS)))):

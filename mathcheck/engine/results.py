@@ -7,6 +7,7 @@ from typing import Literal
 from mathcheck.errors import percent
 from mathcheck.judging.remarks import Gap, Note
 from mathcheck.judging.residuals import Accuracy
+from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.laws.failure import Failure
 
 Status = Literal["passed", "failed", "not checked"]
@@ -33,6 +34,8 @@ class ModuleShare:
     share: float
     """Its error over its allowance."""
     failed: bool
+    rms: float = 0.0
+    """That error, relative to its result."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,8 @@ class Verdict:
     """How it ran, where that is not as it usually would: under an interpreter, say."""
     final_error: FinalError | None = None
     """Of a whole model."""
+    declaration: Limits | None = None
+    """The limits under which the conventions that it breaks would be no failures."""
 
     @property
     def status(self) -> Status:

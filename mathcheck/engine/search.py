@@ -2,20 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from mathcheck.engine.budget import Budget, price
 from mathcheck.engine.kernel import BoundKernel, Raised
 from mathcheck.engine.tally import Tally
+from mathcheck.judging.remarks import Note
 from mathcheck.properties.causes.evidence import LONG
 from mathcheck.properties.inputs.cases import Case
+from mathcheck.properties.inputs.recipes import Recipe
+from mathcheck.properties.inputs.shapes import Sizes
 from mathcheck.properties.laws.failure import Failure
-from mathcheck.properties.laws.law import Broken, Law
+from mathcheck.properties.laws.law import Inapplicable, Law
 from mathcheck.properties.laws.trial import Trial
-from mathcheck.properties.laws.universal import gradient_runs, has_right_shape, runs
-
-BRIEF_BELOW = 0.3
-"""The effort below which a search is brief. It keeps enough budget for the long probes."""
+from mathcheck.properties.laws.universal import (
+    gradient_runs,
+    has_right_shape,
+    matches_reference,
+    runs,
+)
+from mathcheck.properties.triage import unlike
 
 _AFTER_A_FAULT = 1500
 """What is left of the budget, to find a second fault or a clearer input: under a second."""
@@ -53,6 +60,12 @@ class Search:
     broken: set[Law] = field(default_factory=set)
     tally: Tally = field(default_factory=Tally)
     refused_layouts: dict[str, str] = field(default_factory=dict)
+    refused_sizes: list[tuple[Sizes, str]] = field(default_factory=list)
+    """Those on which it raises whatever the values, each with what it raised."""
+    other_lengths: dict[int, list[int]] = field(default_factory=dict)
+    """For each length of the examples that was varied, the others at which it is right."""
+    shape_boundary: str | None = None
+    """Where a failure lies, if it took another shape than the examples' to show it."""
     is_cut_short: bool = False
     first_lead: tuple[Law, Trial] = field(init=False)
 
@@ -63,18 +76,32 @@ class Search:
                 continue
             if case.layouts and any(takes_layout for _, takes_layout in self.leads):
                 case = replace(case, layouts={})
-            self.tally.add(self.judge(case, [law for law in self.laws if self._is_due(law, case)]))
+            trial = self.judge(case, [law for law in self.laws if self._is_due(law, case)])
+            if self.kernel.deadline.reached:
+                if matches_reference in trial.applied:
+                    self.tally.add(trial)
+                break
+            if trial.applied or not trial.is_defined:
+                self.tally.add(trial)
             if not self.budget and (self.broken or self.tally.turns >= _FEWEST_CASES):
                 self.is_cut_short = not self.broken
                 break
 
     def judge(self, case: Case, laws: Sequence[Law]) -> Trial:
         trial = self._judged(case, laws)
-        broken = _broken(trial)
-        if broken and case.layouts:
+        if _broken(trial) and case.layouts and not self.kernel.deadline.reached:
             plain = self._judged(replace(case, layouts={}), laws)
-            if _broken(plain) or self._is_refused(trial):
-                trial, broken = plain, _broken(plain)
+            if _broken(plain):
+                trial = plain
+            elif refusal := self._refusal_of_layout(trial):
+                self.refused_layouts |= dict.fromkeys(
+                    case.without_cotangents().layouts.values(), refusal
+                )
+                upstream = case.with_contiguous_arguments()
+                trial = self._judged(upstream, laws) if upstream.layouts else plain
+        if self._is_refused(trial):
+            trial.applied, trial.failures = [], {}  # Nothing was checked.
+        broken = _broken(trial)
         self.applied.update(trial.applied)
         self.notes |= {law: each for law, each in trial.failures.items() if law.note}
         self.broken.update(broken)
@@ -103,24 +130,33 @@ class Search:
         self.budget.spend(case, trial.work)
         return trial
 
+    def _refusal_of_layout(self, trial: Trial) -> str | None:
+        """What it raised, unless it does so for the upstream gradient's layout, which is autograd's
+        to choose."""
+        if not (error := _raised(trial)) or not trial.case.without_cotangents().layouts:
+            return None
+        return str(error)
+
     def _is_refused(self, trial: Trial) -> bool:
-        """Whether it turned a layout down on purpose, which is then recorded."""
-        if not trial.failures.keys() & {runs, gradient_runs}:
+        """Whether it raised on input that it need not take. That is then recorded."""
+        case, recipe, error = trial.case, trial.case.recipe, _raised(trial)
+        if not (error and recipe) or case.layouts:
             return False
-        try:
-            self.kernel.call(
-                trial.case.without_cotangents()
-            ) if runs in trial.failures else self.kernel.differentiate(trial.with_cotangents)
-        except Raised as error:
-            # Autograd hands a backward pass any layout that it likes.
-            if (
-                error.refuses_layout
-                and not trial.case.layouts.keys() <= trial.case.cotangents.keys()
-            ):
-                self.refused_layouts |= dict.fromkeys(trial.case.layouts.values(), str(error))
-                return True
-        except Broken:
-            pass
+        sizes = self.kernel.runs_at.get(recipe.form)
+        if sizes is not None and recipe.sizes != sizes:
+            with suppress(Inapplicable):
+                usual = Recipe(recipe.form, recipe.sizes, source="given").build(
+                    bool(case.cotangents)
+                )
+                if _raised(Trial(self.kernel, usual).judge([runs, gradient_runs])):
+                    self.refused_sizes.append((recipe.sizes, str(error)))
+                    return True
+        if case.is_hard and case.unlike_examples and "domain" in self.kernel.excuses:
+            self.kernel.noted.setdefault("domain", Note("domain", f"{unlike(case)}, {error}"))
+            return True
+        if case.is_hard and error.is_singular and "fragile" in self.kernel.excuses:
+            self.kernel.noted.setdefault("fragile", Note("fragile", f"on hard input, {error}"))
+            return True
         return False
 
     def _is_due(self, law: Law, case: Case) -> bool:
@@ -136,6 +172,12 @@ class Search:
         # Every law gets the first case, unless that is of a production size and it only notes.
         is_first = turn == 0 and not (law.note and price(case) > _LARGE)
         return law.every > 0 and turn % law.every == 0 and (is_first or case.size <= law.largest)
+
+
+def _raised(trial: Trial) -> Raised | None:
+    """The exception that broke a law, if it is one that code raises to turn input down."""
+    error = trial.raised if trial.failures.keys() & {runs, gradient_runs} else None
+    return error if isinstance(error, Raised) and error.may_be_refusal else None
 
 
 def _broken(trial: Trial) -> list[Law]:

@@ -66,8 +66,9 @@ class Tally:
 
 
 def _sample(trial: Trial) -> Sample:
-    precision, ulp, blank = trial.given.precision, 0.0, 0
+    ulp, blank = 0.0, 0
     for claim, expected in zip(trial.value_claims, trial.expected, strict=True):
+        precision = claim.precision or trial.given.precision
         size = np.abs(claim.expected)
         blank += int(np.count_nonzero(claim.allowed > size + _UNDERFLOWS * trial.underflow))
         # An error is counted at the largest term: where terms cancel, none is small beside the

@@ -20,6 +20,9 @@ Function = Callable[..., Any]
 WatchedCall = tuple[Case, str, Limits]
 """All that another process needs to repeat a call: the case, the framework and the limits."""
 
+BRIEF_BELOW = 0.3
+"""The effort below which a search is brief. It keeps enough budget for the long probes."""
+
 
 @dataclass(frozen=True)
 class Target:
@@ -45,6 +48,8 @@ class Target:
     watch: Callable[[WatchedCall], AbstractContextManager[object]] = nullcontext
     """Entered around each call, for a supervisor that must know what killed the function."""
 
+    is_supervised: bool = False
+    """It runs in a worker, whose death is survived."""
     avoids_layouts: bool = False
     """Every array is to be contiguous, since another layout has killed the function."""
 
@@ -63,6 +68,8 @@ class Settings:
     strict: frozenset[NoteKind] = frozenset()
     unusual: bool = True
     """Whether to end with the laws that try input which users do not bring."""
+    time_limit: float | None = None
+    """In seconds, for each verdict."""
 
 
 def name_of(fn: Any) -> str:

@@ -12,12 +12,15 @@ from mathcheck import frameworks
 from mathcheck.engine import explain, plan
 from mathcheck.engine.bind import Refused, bind
 from mathcheck.engine.budget import Budget, price
+from mathcheck.engine.conventions import with_every_convention
+from mathcheck.engine.deadline import Deadline
 from mathcheck.engine.gaps import gaps_of
 from mathcheck.engine.kernel import BoundKernel, Raised
+from mathcheck.engine.other_shapes import try_other_shapes
 from mathcheck.engine.reproducer import with_reproducer
 from mathcheck.engine.results import Verdict
-from mathcheck.engine.search import BRIEF_BELOW, Search
-from mathcheck.engine.target import Settings, Target
+from mathcheck.engine.search import Search
+from mathcheck.engine.target import BRIEF_BELOW, Settings, Target
 from mathcheck.errors import CannotCheck
 from mathcheck.frameworks.state import isolated
 from mathcheck.judging.precision import Array
@@ -27,7 +30,7 @@ from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.layouts import layout_of
 from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.laws.failure import Failure
-from mathcheck.properties.laws.law import BadLaw, Broken, Law
+from mathcheck.properties.laws.law import BadLaw, Broken, Expired, Law
 from mathcheck.properties.laws.universal import has_right_shape, runs
 
 _SEARCH = 8000
@@ -36,31 +39,41 @@ _SEARCH = 8000
 
 @isolated()
 def reach_verdict(target: Target, settings: Settings) -> Verdict:
+    deadline = Deadline.of(settings)
+    return with_every_convention(target, lambda each: _searched(each, settings, deadline))
+
+
+def _searched(target: Target, settings: Settings, deadline: Deadline) -> Verdict:
     try:
         kernel = bind(target)
     except Refused as error:
         gap = Gap(f"{target.dtype} ({error})")
         return Verdict(target.name, target.op.name, target.dtype, gaps=(gap,))
-    kernel.excuses = target.op.excuses - settings.strict
+    kernel.excuses, kernel.deadline = target.op.excuses - settings.strict, deadline
     work = _SEARCH * max(settings.effort, BRIEF_BELOW)
     budget = Budget(work, kernel.compiles, meter=lambda: kernel.framework.overhead)
     search = Search(kernel, _laws(kernel, settings), budget, is_brief=settings.effort < BRIEF_BELOW)
-    with _judging(kernel), closing(plan.cases(search, settings)) as cases:
-        search.run(cases)
-        search.run(plan.whole_examples(search))
-        # These laws try input that users do not bring. It may kill the function, so it comes last.
-        if (
-            search.passing
-            and not search.broken
-            and settings.unusual
-            and settings.effort >= 1
-            and price(search.passing[0].case) < _SEARCH / 10
-        ):
-            unusual = replace(search.passing[0].case, unusual=True)
-            search.judge(unusual, [law for law in search.laws if not law.every])
-        if other := _meant_for(search):
-            return reach_verdict(replace(target, framework=other), settings)
+    with _judging(kernel):
+        with suppress(Expired):
+            _search(search, settings)
+            if other := _meant_for(search):
+                return _searched(replace(target, framework=other), settings, deadline)
         return _verdict(search, explain.failures(search), settings)
+
+
+def _search(search: Search, settings: Settings) -> None:
+    with closing(plan.cases(search, settings)) as cases:
+        search.run(cases)
+    search.run(plan.whole_examples(search))
+    search.kernel.check_deadline()
+    # The rest is input that users may not bring. It may kill the function, so it comes last.
+    if search.broken or not (search.passing and settings.unusual):
+        return
+    if not search.is_brief:
+        try_other_shapes(search)
+    first = search.passing[0].case
+    if settings.effort >= 1 and price(first) < _SEARCH / 10 and not search.broken:
+        search.judge(replace(first, unusual=True), [law for law in search.laws if not law.every])
 
 
 class Input(NamedTuple):
@@ -136,7 +149,7 @@ def _judging(kernel: BoundKernel) -> Iterator[None]:
 
 def _verdict(search: Search, failures: Sequence[Failure], settings: Settings) -> Verdict:
     kernel, target, tally = search.kernel, search.kernel.target, search.tally
-    answered = failures or tally.is_enough
+    answered = failures or (tally.is_enough and (tally.samples or not kernel.deadline.reached))
     held = [law for law in search.laws if answered and law in search.applied and not law.note]
     return Verdict(
         target.name,
@@ -156,8 +169,17 @@ def _verdict(search: Search, failures: Sequence[Failure], settings: Settings) ->
         kernel.calls,
         tally.accuracy,
         tally.extent,
-        conditions=kernel.framework.conditions,
+        conditions=kernel.framework.conditions | _other_lengths(search),
     )
+
+
+def _other_lengths(search: Search) -> dict[str, str]:
+    tried = [
+        f"{length:,} as {', '.join(f'{n:,}' for n in sorted(others))}"
+        for length, others in search.other_lengths.items()
+        if others and not search.broken
+    ]
+    return {"other sizes": "; ".join(tried)} if tried else {}
 
 
 def _laws(kernel: BoundKernel, settings: Settings) -> list[Law]:

@@ -93,6 +93,8 @@ class Framework:
     layouts: Sequence[str] = tuple(LAYOUTS)
     """The memory layouts that its arrays can have."""
     can_mutate = True
+    checks_bounds = False
+    """Whether it stops a kernel that leaves its arrays."""
     can_widen = True
     """Whether it can run a kernel on float64 twins."""
     work = 0.0
@@ -208,6 +210,10 @@ class Framework:
                 width=how.width(name),
             )
         return nullcontext(traced)
+
+    def stopping_custom_ops(self) -> AbstractContextManager[object]:
+        """Inside, an op that is registered from outside the library raises `ForeignKernel`."""
+        return nullcontext()
 
     @contextmanager
     def twinned(

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mathcheck.judging.precision import Array
+from mathcheck.judging.precision import Array, Precision
 
 Relation = Literal["close to", "at most", "at least"]
 
@@ -47,6 +47,8 @@ class Claim:
     expected: Array
     allowed: Array
     of: str
+    precision: Precision | None = None
+    """What an oracle holds it to."""
 
     @cached_property
     def shares(self) -> Array:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mathcheck.judging.precision import in_eps
 from mathcheck.judging.residuals import LANES, STRETCHES, Residual, standard_errors
 from mathcheck.judging.thresholds import THRESHOLDS
 
@@ -98,8 +99,8 @@ class Pool:
         first, (bias, limit) = self._first, self._first.worst_row
         if abs(bias) > limit:
             return (
-                f"has a row that is too {'large' if bias > 0 else 'small'} by {abs(bias):.3g} eps, "
-                f"and the limit is {limit:.2g} eps"
+                f"has a row that is too {'large' if bias > 0 else 'small'} by "
+                f"{in_eps(abs(bias), first.eps)}, and the limit is {in_eps(limit, first.eps)}"
             )
         if not first.peak > THRESHOLDS.peak:
             return None
@@ -166,13 +167,14 @@ class Pool:
         if not abs(self.bias) - doubt > self._limit:
             return None
         return (
-            f"is too {'large' if self.bias > 0 else 'small'} by {abs(self.bias):.3g} eps "
-            f"({100 * abs(self.bias) * self._first.eps:.2g}%) on average, and the limit is "
-            f"{self._limit:.2g} eps"
+            f"is too {'large' if self.bias > 0 else 'small'} by "
+            f"{in_eps(abs(self.bias), self._first.eps)} on average, and the limit is "
+            f"{in_eps(self._limit, self._first.eps)}"
         )
 
     def _noise_words(self) -> str:
         return (
-            f"has an RMS error of {self.rms:.3g} eps, which is {self.noise:.3g} times the plain "
+            f"has an RMS error of {in_eps(self.rms, self._first.eps)}, "
+            f"which is {self.noise:.3g} times the plain "
             f"formula's, and the limit is {THRESHOLDS.noise:g} times"
         )

@@ -38,6 +38,8 @@ ROUNDING = 0.36
 FIRST_ORDER = 2.0**-32
 """A relative error that is too small to cross a kink, and large enough for float64 to show."""
 
+_FEW_DOZEN = 48
+
 _WORTH_NO_COPY = 2**15
 """Below this many bytes, comparing copies is quicker than a call of NumPy."""
 
@@ -136,6 +138,14 @@ class Precision:
 
 
 FLOAT32, FLOAT64 = Precision.of("float32"), Precision.of("float64")
+
+
+def in_eps(count: float, eps: float) -> str:
+    """A relative error in words: in eps while it is a few dozen, and past that as a share."""
+    share = count * eps
+    if count <= _FEW_DOZEN:
+        return f"{count:.3g} eps ({100 * share:.2g}%)"
+    return f"{float(f'{100 * share:.2g}'):g}%" if share < 10 else f"{share:.2g} times its size"
 
 
 def dtype_of(name: str) -> np.dtype[Any]:

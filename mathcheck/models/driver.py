@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from mathcheck.errors import CannotCheck, describe, is_out_of_memory
+from mathcheck.errors import CannotCheck, is_out_of_memory, located
 from mathcheck.frameworks.foreign import ForeignKernel
 from mathcheck.frameworks.state import seeded
 from mathcheck.frameworks.torch.private import unobserved
@@ -59,7 +59,7 @@ class Driver:
             calls = duplicate(self._inputs[role == "definition"])
         except Exception as error:
             raise CannotCheck(
-                f"Each run needs a copy of the arguments, and copying raised {describe(error)}."
+                f"Each run needs a copy of the arguments, and copying raised {located(error)}."
             ) from error
         with ExitStack() as stack:
             stack.callback(torch.clear_autocast_cache)
@@ -74,7 +74,7 @@ class Driver:
             except Exception as error:
                 _stop_if_out_of_memory(error, stage)
                 raise DidNotRun(
-                    f"The {role} raised {describe(error)}. It must run as {role}(*args, **kwargs)."
+                    f"The {role} raised {located(error)}. It must run as {role}(*args, **kwargs)."
                 ) from error
             run.drew_random_numbers = before != _random_state(self._model.device)
             if self._gradients and run.is_differentiated:
@@ -147,13 +147,13 @@ class Driver:
         except Exception as error:
             _stop_if_out_of_memory(error, stage)
             run.gradients.clear()
-            run.backward_error = f"the backward pass raised {describe(error)}"
+            run.backward_error = f"the backward pass raised {located(error)}"
 
 
 def _stop_if_out_of_memory(error: Exception, stage: str) -> None:
     if is_out_of_memory(error):
         raise CannotCheck(
-            f"Memory ran out while running {stage} ({describe(error)}). Pass a shorter input."
+            f"Memory ran out while running {stage} ({located(error)}). Pass a shorter input."
         ) from error
 
 

@@ -57,7 +57,7 @@ def final_error(lockstep: Lockstep) -> FinalError | None:
         versions = [each.get(key) for each in (got, plain, exact, contrary)]
         if any(each is None or each.shape != plain[key].shape for each in versions):
             continue
-        if error := _error(key, lockstep.padding.rows_of(plain[key]), *versions):
+        if error := _error(key, lockstep.padding.rows_of(key, plain[key]), *versions):
             has_plain = bool(runs) and not lockstep.is_alone
             if runs:
                 is_far = has_plain and is_far_off(error.rms, error.plain_rms or 0, precision)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
-from mathcheck.errors import describe, is_out_of_memory
+from mathcheck.errors import is_out_of_memory, located
 from mathcheck.frameworks.foreign import ForeignKernel
 from mathcheck.frameworks.torch.coarse_steps import CoarseSteps
 from mathcheck.frameworks.torch.private import unobserved, version
@@ -135,7 +135,7 @@ class Following(Run):
 
     def _why_stopped(self, error: BaseException) -> str:
         if not isinstance(error, ForeignKernel):
-            return f"it raised {describe(error)}"
+            return f"it raised {located(error)}"
         is_definition = self.wide and self.wide.is_definition
         return DEFINITION_IS_FOREIGN if is_definition else "it calls a kernel outside PyTorch"
 

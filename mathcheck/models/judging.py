@@ -97,7 +97,7 @@ class Judge:
             got if plain is None else plain,
             wide,
             of(replays.tables),
-            self._unknown(exact, of(replays.contrary), is_gradient),
+            self._unknown(key, exact, of(replays.contrary), is_gradient),
         )
         is_final = self._lockstep.is_whole and (key.module, key.role) == ("", "result")
         is_wide = not is_gradient and self._is_wide_throughout(key, maker, plain)
@@ -120,9 +120,11 @@ class Judge:
             and plain.dtype == self._recording.values[key].dtype == torch.float32
         )
 
-    def _unknown(self, exact: Tensor, contrary: Tensor | None, is_gradient: bool) -> Tensor | None:
+    def _unknown(
+        self, key: Key, exact: Tensor, contrary: Tensor | None, is_gradient: bool
+    ) -> Tensor | None:
         """The elements that have no right answer, if there are any."""
-        padding = self._lockstep.padding.rows_of(exact)
+        padding = self._lockstep.padding.rows_of(key, exact)
         if is_gradient or not padding.any():
             return None if contrary is None or is_same(exact, contrary) else exact != contrary
         # Where the definition clears the padding, later code may count on that.

@@ -238,5 +238,5 @@ def _cotangents(census: Census, contrary: Census) -> dict[Key, Tensor]:
         if value.requires_grad:
             is_known = (value == contrary.values[key]).all(-1, keepdim=True)
             drawn = torch.randn(value.shape).bfloat16().half().to(value.device)
-            cotangents[key] = drawn * (is_known & ~padding.rows_of(value))
+            cotangents[key] = drawn * (is_known & ~padding.rows_of(key, value))
     return cotangents

@@ -111,6 +111,8 @@ def _exactly(versions: Versions) -> Measure | None:
     wrong = ~is_right(got) & known & is_right(plain)
     if not wrong.any():
         return Measure(0.0) if known.any() else None
+    if not wrong.ndim:
+        return Measure(math.inf, "choice", f"is {got.item()}, not {exact.item()}")
     index = tuple(wrong.nonzero()[0].tolist())
     words = (
         f"differs in {int(wrong.sum()):,} of {wrong.numel():,} elements: at {list(index)} it is "

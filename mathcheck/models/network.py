@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from mathcheck.errors import CannotCheck, listed
 from mathcheck.frameworks.torch import private
 from mathcheck.frameworks.torch.modules import (
     Borrowed,
@@ -36,6 +37,11 @@ class Network:
         """The other tensors, such as masks, rotary frequencies and caches."""
         self.slots = {slot.name: slot for slot in slots_of(root)}
         require_plain_tensors({name: slot.tensor for name, slot in self.slots.items()})
+        if packed := [name for name, part in root.named_modules() if _has_packed_weights(part)]:
+            raise CannotCheck(
+                f"Cannot read the packed, quantised weights of {listed(packed)}. Check one layer "
+                "as a function: mathcheck.compare(lambda x: layer(x), definition, inputs)."
+            )
         self._borrowed = Borrowed(root, None, None, {})
         for name, slot in self.slots.items():
             is_statistic = "running_var" in vars(slot.part)[private.BUFFERS]
@@ -131,6 +137,11 @@ def _units(module: Any, name: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
         yield name, module
         for key, child in () if is_compiled(module) else module.named_children():
             yield from _units(child, f"{name}.{key}".lstrip("."), seen)
+
+
+def _has_packed_weights(part: Any) -> bool:
+    """As the layers of `torch.ao` have."""
+    return any(isinstance(each, torch.ScriptObject) for each in vars(part).values())
 
 
 def _copy_state(state: dict[str, Any], copies: dict[int, Any]) -> None:

@@ -101,7 +101,10 @@ def notes(
     ]
     if units := [n for n in model.modules if n in around | set(differing) and n not in compiled]:
         yield Note(
-            "units", f"{_names(units)} differ in submodules or weights, and are judged as units"
+            "units",
+            f"{_names(units)} differ in submodules or weights, and are judged as units"
+            if units[1:]
+            else f"{_names(units)} differs in submodules or weights, and is judged as a unit",
         )
     if compiled:
         yield Note("compiled", f"{_names(compiled)} are judged as units")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mathcheck.errors import CannotCheck, describe
+from mathcheck.errors import CannotCheck, located
 from mathcheck.loading import absolute, load, split
 
 
@@ -40,7 +40,7 @@ def _built(build: Any, spec: str) -> tuple[Any, Any, Any, Any]:
     try:
         built = build()
     except Exception as error:
-        raise CannotCheck(f"{spec} raised {describe(error)}. {advice}") from error
+        raise CannotCheck(f"{spec} raised {located(error)}. {advice}") from error
     if not (isinstance(built, tuple | list) and len(built) in (3, 4)):
         raise CannotCheck(f"{spec} returned a {type(built).__name__}. {advice}")
     return built[0], built[1], built[2], built[3] if built[3:] else None

@@ -119,11 +119,15 @@ def _laws(findings: Sequence[Finding]) -> dict[str, str]:
 
 def _shares(findings: Sequence[Finding], faults: Collection[str]) -> tuple[ModuleShare, ...]:
     """In the order in which the modules return."""
-    worst: dict[str, float] = {}
+    worst: dict[str, tuple[float, float]] = {}
     for each in findings:
-        worst[each.module] = max(worst.get(each.module, 0), each.measure.share)
+        worst[each.module] = max(
+            worst.get(each.module, (0, 0)), (each.measure.share, each.measure.rms)
+        )
     returns = (
         each.module for each in findings if each.key.role == "result" and not each.is_gradient
     )
     order = dict.fromkeys([*returns, *worst])
-    return tuple(ModuleShare(name, worst[name], name in faults) for name in order)
+    return tuple(
+        ModuleShare(name, worst[name][0], name in faults, worst[name][1]) for name in order
+    )

@@ -51,6 +51,7 @@ def _verdict(verdict: Verdict) -> dict[str, Any]:
         "accuracy": {name: asdict(each) for name, each in verdict.accuracy.items()},
         "modules": list(map(asdict, verdict.modules)),
         "final_error": asdict(verdict.final_error) if verdict.final_error else None,
+        "declaration": repr(verdict.declaration) if verdict.declaration else None,
         "laws": list(verdict.laws),
         "failures": list(map(_failure, verdict.failures)),
     }

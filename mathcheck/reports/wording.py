@@ -4,13 +4,24 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from mathcheck.engine.literals import nested, number_source, runs
+import numpy as np
+
+from mathcheck.engine.literals import literal_source, nested, number_source, runs
+from mathcheck.engine.parameters import AXIS_NAMES
 from mathcheck.engine.results import Verdict
-from mathcheck.errors import counted, listed
+from mathcheck.errors import counted, listed, percent
 from mathcheck.judging.precision import Array
+from mathcheck.properties.facts import NOISE
+from mathcheck.properties.inputs.forms import Ref
 from mathcheck.properties.laws.failure import Failure
 
 _MOST_SHOWN = 8
+
+_OUTSTANDING = 100
+"""Times the median size. A few such values are shown wherever they are."""
+
+_FEW_INPUTS = 10
+"""A pass on fewer says so in its first line."""
 
 _FAULTS = {
     "formula": "formula: it is wrong even in float64",
@@ -35,16 +46,22 @@ def heading(verdict: Verdict) -> str:
     says_op = verdict.op in re.split(r"[.:(]", verdict.function)
     name = verdict.function if says_op else f"{verdict.function} as {verdict.op}"
     framework = None if verdict.framework == "numpy" else verdict.framework
-    return ", ".join(filter(None, [name, framework, verdict.dtype, verdict.axis]))
+    inputs = sum(each.counts for each in verdict.samples)
+    is_brief = verdict.status == "passed" and 0 < inputs < _FEW_INPUTS
+    caveat = f"on only {counted(inputs, 'input')}" if is_brief else None
+    return ", ".join(filter(None, [name, framework, verdict.dtype, verdict.axis, caveat]))
 
 
 def summary(verdict: Verdict) -> str:
     """What a pass says."""
     if verdict.modules:
         worst = max(verdict.modules, key=lambda each: each.share)
+        error = f"an RMS error of {percent(worst.rms)}, which is {worst.share:.0%} of its limit"
+        if len(verdict.modules) == 1:
+            return f"no layer could be matched, so the model was judged as a whole: it has {error}"
         return (
             f"{len(verdict.laws)} laws hold in {len(verdict.modules):,} modules; the nearest to "
-            f"its allowance is {worst.name or 'the model itself'}, at {worst.share:.0%}"
+            f"failing is {worst.name or 'the model itself'}, with {error}"
         )
     inputs = counted(sum(each.counts for each in verdict.samples), "input")
     done = f"{len(verdict.laws)} laws hold on {inputs}"
@@ -60,6 +77,8 @@ def remarks(verdict: Verdict) -> Iterator[tuple[str, str]]:
     shown = {failure.law for failure in verdict.failures}
     if others := [law for law in verdict.broken if law not in shown]:
         yield "also broken", ", ".join(others)
+    if verdict.declaration:
+        yield "if meant", f"declare limits=mathcheck.{verdict.declaration!r}"
     yield from verdict.conditions.items()
     if error := verdict.final_error:
         yield "in the end", f"the result{'' if error.path == '[0]' else error.path} has {error}"
@@ -146,6 +165,15 @@ def facts(failure: Failure) -> Iterator[tuple[str, str]]:
         yield "", f"with the {rows} of {listed([*repeats.uncut])} repeated to {repeats.length:,}"
     if case.form.variant:
         yield "", f"with {case.form.variant}"
+    if options := [
+        f"{key}={value!r}"
+        for key, value in case.form.keywords.items()
+        if not isinstance(value, Ref)
+        and literal_source(value)
+        and key not in AXIS_NAMES
+        and not case.form.variant.startswith(f"{key}=")
+    ]:
+        yield "", f"with {', '.join(options)}"
     if failure.axis is not None and case.form.rank > 1:
         yield "", f"along axis {failure.axis}"
     off = "past the tolerance" if failure.miss else "over 1 eps off"
@@ -153,7 +181,7 @@ def facts(failure: Failure) -> Iterator[tuple[str, str]]:
         "found": failure.detail,
         "boundary": failure.boundary,
         "measured": failure.facts and f"before minimising, {off} in {failure.facts.size}",
-        "kind": failure.facts and failure.facts.kind,
+        "kind": _kind(failure),
         "where": failure.facts and failure.facts.place,
         "fault": _FAULTS[failure.fault] if failure.fault and failure.module is None else None,
         "line": f"{failure.source}: {failure.code}" if failure.code else None,
@@ -161,6 +189,12 @@ def facts(failure: Failure) -> Iterator[tuple[str, str]]:
         "fix": failure.fix,
     }
     yield from ((label, value) for label, value in lines.items() if value)
+
+
+def _kind(failure: Failure) -> str | None:
+    """An error with no pattern is worth calling noise only if it is rounding."""
+    kind = failure.facts.kind if failure.facts else None
+    return None if kind == NOISE and failure.fault != "precision" else kind
 
 
 def _array(values: Array) -> str:
@@ -171,8 +205,19 @@ def _array(values: Array) -> str:
         _number(value) + (f" × {n:,}" if n > 1 else "")
         for value, n in zip(distinct[:_MOST_SHOWN], counts, strict=False)
     ]
-    parts += ["…"] * (len(counts) > _MOST_SHOWN)
-    return f"[{', '.join(parts)}], shape {values.shape}"
+    if len(counts) <= _MOST_SHOWN:
+        return f"[{', '.join(parts)}], shape {values.shape}"
+    return f"[{', '.join(parts)}, …], shape {values.shape}{_extremes(values)}"
+
+
+def _extremes(values: Array) -> str:
+    """The values that matter may lie far past the first few."""
+    sizes = np.nan_to_num(np.abs(values.astype(np.float64)), nan=np.inf).ravel()
+    odd = np.flatnonzero(sizes > _OUTSTANDING * np.median(sizes[sizes > 0] if sizes.any() else 0))
+    if not 0 < len(odd) <= _MOST_SHOWN:
+        return f", from {_number(values.min())} to {_number(values.max())}"
+    places = (list(map(int, np.unravel_index(each, values.shape))) for each in odd)
+    return ", with " + listed([f"{_number(values[*at])} at {at}" for at in places])
 
 
 def _number(value: Array) -> str:

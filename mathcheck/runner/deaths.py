@@ -17,6 +17,7 @@ from mathcheck.properties import trees
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.forms import Form, Ref
 from mathcheck.properties.inputs.shapes import Sizes
+from mathcheck.properties.inputs.space import Draws
 from mathcheck.properties.laws.failure import Failure
 from mathcheck.properties.laws.law import Broken, Inapplicable
 from mathcheck.properties.laws.universal import gradient_runs, runs
@@ -84,8 +85,8 @@ class Inquest:
         if not (case.recipe and (template := supervised(self.worker, _template, self.load))):
             return case
 
-        def make(form: Form, sizes: Sizes, seed: int) -> Form:
-            return supervised(self.worker, _built, self.load, sizes, seed)
+        def make(form: Form, sizes: Sizes, draws: Draws) -> Form:
+            return supervised(self.worker, _built, self.load, sizes, draws)
 
         return replace(case, recipe=replace(case.recipe, form=template.with_space(builder=make)))
 
@@ -113,7 +114,7 @@ def _with_constants(case: Case, target: Target) -> Case:
     if not (declared and any(isinstance(each, Ref) and each not in case.args for each in leaves)):
         return case
     if declared.space.builder and recipe:
-        declared = declared.space.builder(declared, recipe.sizes, recipe.seed)
+        declared = declared.space.builder(declared, recipe.sizes, recipe.draws)
     return replace(
         case, form=replace(form, positional=declared.positional, keywords=declared.keywords)
     )
@@ -125,12 +126,12 @@ def _template(load: _Load) -> Form | None:
 
 
 @isolated()
-def _built(load: _Load, sizes: Sizes, seed: int) -> Form:
+def _built(load: _Load, sizes: Sizes, draws: Draws) -> Form:
     form = _template(load)
     assert form
     assert form.space.builder
     with watched():
-        return form.space.builder(form, sizes, seed)
+        return form.space.builder(form, sizes, draws)
 
 
 def _declared(target: Target) -> Form | None:

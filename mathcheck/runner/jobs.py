@@ -36,7 +36,7 @@ class Job:
         if self.contiguous:
             limits = replace(target.limits, contiguous=True)
             target = replace(target, limits=limits, avoids_layouts=True)
-        return replace(target, name=self.function, watch=watched)
+        return replace(target, name=self.function, watch=watched, is_supervised=True)
 
     def unchecked(self, reason: str, is_broken_off: bool = False) -> Verdict:
         gaps = (Gap(reason),)
@@ -87,6 +87,13 @@ def _after_death(worker: Worker, job: Job, death: Death) -> Verdict:
 
 def _what_is_unusual(case: Case) -> tuple[NoteKind, str]:
     """The kind of note, and the input in words."""
+    if (
+        case.recipe is None
+        and not case.is_hard
+        and not case.layouts
+        and all(np.isfinite(x).all() for x in case.wide)
+    ):
+        return "size", f"the shapes {', '.join(str(x.shape) for x in case.wide)}"
     values = np.concatenate([each.ravel() for each in case.wide])
     if count := np.count_nonzero(np.isnan(values)):
         return "nan", f"{values.size:,} values with {count:,} NaN among them"

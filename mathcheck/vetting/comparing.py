@@ -15,7 +15,7 @@ from mathcheck import frameworks
 from mathcheck.engine.results import Verdict
 from mathcheck.engine.target import Target
 from mathcheck.engine.verdict import Input, judge_inputs
-from mathcheck.errors import CannotCheck, describe, listed
+from mathcheck.errors import CannotCheck, listed, located
 from mathcheck.frameworks.state import isolated
 from mathcheck.frameworks.triton.detection import reaches_triton
 from mathcheck.frameworks.triton.faults import OutOfBounds
@@ -175,11 +175,11 @@ class _Run:
         except CannotCheck:
             raise
         except ImportError as error:
-            raise CannotCheck(f"It needs what is not installed: {describe(error)}") from error
+            raise CannotCheck(f"It needs what is not installed: {located(error)}") from error
         except OutOfBounds as fault:
             detail = fault.with_source
         except (Exception, SystemExit) as error:
-            detail = f"it raised {describe(error)}"
+            detail = f"it raised {located(error)}"
             result = replace(result, refuses=True, is_certain=isinstance(error, _SLIPS))
         verdict = replace(result.verdict, conditions=activity.conditions if activity else {})
         if detail:

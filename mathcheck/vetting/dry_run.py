@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from mathcheck.errors import describe
+from mathcheck.errors import located
 from mathcheck.frameworks.triton.activity import Activity
 from mathcheck.frameworks.triton.faults import DoesNotCompile, TooSlow
 from mathcheck.properties import trees
@@ -41,7 +41,7 @@ def dry_run(attempt: Attempt) -> DryRun:
     except TooSlow:
         pass  # It has shown its kernels.
     except Exception as error:
-        stopped = f"a step that cannot run without values ({describe(error)})"
+        stopped = f"a step that cannot run without values ({located(error)})"
     return DryRun(activity.kernels, is_misshapen, fault, stopped)
 
 

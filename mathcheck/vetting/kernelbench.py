@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from mathcheck.errors import CannotCheck, describe
+from mathcheck.errors import CannotCheck, located
 from mathcheck.vetting.problem import Buffer, NotBuilt, Sizes
 from mathcheck.vetting.source import INPUT_FUNCTIONS, Source
 
@@ -59,7 +59,7 @@ class ModelSolution:
         except CannotCheck:
             raise
         except Exception as error:
-            raise NotBuilt(f"Cannot build ModelNew of {self.path}: {describe(error)}") from error
+            raise NotBuilt(f"Cannot build ModelNew of {self.path}: {located(error)}") from error
 
 
 def _construct(model: Any, problem: ModuleType) -> Any:

@@ -30,6 +30,7 @@ from mathcheck.properties import trees
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.forms import Form
 from mathcheck.properties.inputs.shapes import Sizes
+from mathcheck.properties.inputs.space import Draws
 from mathcheck.properties.laws.failure import Failure
 from mathcheck.properties.laws.universal import EVERY_FUNCTION
 from mathcheck.properties.oracle import Estimate
@@ -67,9 +68,9 @@ class Referee:
         op = replace(self._op, oracle=bare, common_laws=(), as_torch=None)
         return replace(target, fn=bare, op=op, said={}), bool(self._form.space.builder)
 
-    def built(self, sizes: Sizes, seed: int) -> Form:
+    def built(self, sizes: Sizes, draws: Draws) -> Form:
         assert self._form.space.builder
-        return self._form.space.builder(self._form, sizes, seed)
+        return self._form.space.builder(self._form, sizes, draws)
 
     def oracle(self, member: str, *args: Any) -> Any:
         found = getattr(self._op.oracle, member)
@@ -119,7 +120,7 @@ class Referee:
             gradients=attempt.gradients,
             framework="torch",
             device=attempt.device,
-            limits=replace(attempt.limits, contiguous=True),
+            limits=replace(attempt.limits, contiguous=True, same_shapes=True),
         )
         op, oracle = target.op, target.op.oracle
         assert isinstance(oracle, Traced)
@@ -169,8 +170,8 @@ class Remote:
         later = companion.Kept(_served, self._device, Referee.oracle, self._referee, member, case)
         return iter(lambda: companion.call(_served, self._device, next, later, None), None)
 
-    def _built(self, template: Form, sizes: Sizes, seed: int) -> Form:
-        return self.ask(Referee.built, sizes, seed)
+    def _built(self, template: Form, sizes: Sizes, draws: Draws) -> Form:
+        return self.ask(Referee.built, sizes, draws)
 
 
 def held_by(fn: Any, dtype: str, attempt: Attempt) -> Mapping[str, Held]:

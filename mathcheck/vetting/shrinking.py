@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from mathcheck.errors import CannotCheck, describe
+from mathcheck.errors import CannotCheck, located
 from mathcheck.vetting.cost import TOO_COSTLY, Cost, cost
 from mathcheck.vetting.problem import Problem, Sizes
 
@@ -46,7 +46,7 @@ def shrink(problem: Problem, budget: float = BUDGET, smallest: int = SMALLEST) -
     except CannotCheck:
         raise
     except Exception as error:
-        raise CannotCheck(f"{problem.path} fails at its own sizes: {describe(error)}") from error
+        raise CannotCheck(f"{problem.path} fails at its own sizes: {located(error)}") from error
     descent = _Descent(problem, real, budget, smallest)
     steps = descent.steps(problem.constants)
     if problem.constants and steps[-1].cost > _CONSTANTS_ALLOWANCE * budget:

@@ -40,6 +40,8 @@ class Cause:
     """It is read from where the function fails, and a formula might say more."""
     fault: Fault | None = None
     """What it implies, if anything. Where a run in float64 shows otherwise, it is not the cause."""
+    allowed_by: Mapping[str, Any] = field(default_factory=dict)
+    """If it is a convention, the limits that declare that."""
     explains: Callable[[Trial], bool] = lambda trial: False
     """Whether it also accounts for what went wrong in another trial."""
 
@@ -142,7 +144,7 @@ def _agrees(claim: Claim, trial: Trial, predicted: Array, subtle: bool) -> bool:
     """Whether a prediction is much nearer to what the function gave than the truth is."""
     if predicted.shape != claim.got.shape:
         return False
-    precision, got = trial.given.precision, claim.got
+    precision, got = claim.precision or trial.given.precision, claim.got
     predicted, error = precision.round(predicted).astype(np.float64), np.abs(got - claim.expected)
     error = np.where(np.isinf(claim.expected), 0, error)  # Anything finite is nearer than a mask.
     within = np.where(claim.shares > 1, 0.02 * error + 0.25 * claim.allowed, 2 * claim.allowed)

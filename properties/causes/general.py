@@ -59,7 +59,7 @@ def wrong_factor(evidence: Evidence) -> Iterator[Cause]:
         (1, "times the length, as a sum and not a mean would be", "Divide by the length."),
     ):
         yield from evidence.cause(
-            partial(times, 1, power), f"The {claim.of} is the true one {text}.", fix
+            partial(times, 1, power), f"The {claim.of} is the true one {text}.", fix, "formula"
         )
     stored = [*trial.outcome.results.values()][0 if evidence.of_gradient else position].dtype
     if stored.name in FLOAT8 and 0.5 < ratio < 2:

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from mathcheck.judging.precision import FLOAT32, Array, is_real
+from mathcheck.judging.precision import FLOAT32, Array, Precision, is_real
 from mathcheck.properties.causes.evidence import Cause, Evidence
 from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.inputs.regimes import KEY_REGIMES
 from mathcheck.properties.laws import memory, universal
-from mathcheck.properties.laws.law import Broken, Inapplicable
+from mathcheck.properties.laws.law import Broken, Inapplicable, ReturnedNothing
 from mathcheck.properties.laws.trial import Trial
 
 LOST_AXIS = Cause(
@@ -34,11 +34,19 @@ def side_effect(evidence: Evidence) -> Iterator[Cause]:
         yield Cause(
             f"{who} writes into the caller's arrays.",
             "Write to a new array (x = x - m, not x -= m), or declare Limits(in_place=True).",
+            allowed_by={"in_place": True},
+        )
+    elif law is universal.runs and _returns_nothing_but_writes(evidence.smallest):
+        yield Cause(
+            "It returns nothing, and writes into the caller's arrays.",
+            "Return the result, or declare Limits(in_place=True).",
+            allowed_by={"in_place": True},
         )
     elif law is universal.keeps_precision:
         yield Cause(
             "It casts its result to a narrower dtype.",
             "Cast back to the input's dtype, or declare Limits(returns=...).",
+            allowed_by=_narrowest_result(evidence.smallest),
         )
     elif law is universal.leaves_results_unchanged:
         yield Cause(
@@ -51,15 +59,28 @@ def side_effect(evidence: Evidence) -> Iterator[Cause]:
         )
 
 
+def _returns_nothing_but_writes(trial: Trial) -> bool:
+    return isinstance(trial.raised, ReturnedNothing) and trial.raised.has_written
+
+
+def _narrowest_result(trial: Trial) -> dict[str, str]:
+    reals = [each.dtype.name for each in trial.outcome.results.values() if is_real(each)]
+    return {"returns": max(reals, key=lambda name: Precision.of(name).eps)} if reals else {}
+
+
 def memory_layout(evidence: Evidence) -> Iterator[Cause]:
     """The minimiser makes every array contiguous that it can."""
     case = evidence.smallest.case
     if (odd := case.layouts) and not evidence.fails(replace(case, layouts={})):
-        yield Cause(
-            f"It takes {' and '.join(odd)} to be contiguous: a contiguous copy gives the "
-            "right result.",
-            "Use the strides or make a contiguous copy first, or declare Limits(contiguous=True).",
-        )
+        text = f"It takes {' and '.join(odd)} to be contiguous"
+        text += ": a contiguous copy gives the right result."
+        fix = "Use the strides or make a contiguous copy first"
+        if odd.keys() <= case.cotangents.keys():
+            yield Cause(text, f"{fix}. Autograd may hand it any layout.")
+        else:
+            yield Cause(
+                text, f"{fix}, or declare Limits(contiguous=True).", allowed_by={"contiguous": True}
+            )
 
 
 def stray_memory(evidence: Evidence) -> Iterator[Cause]:
@@ -98,16 +119,6 @@ def stray_memory(evidence: Evidence) -> Iterator[Cause]:
                 "It reads outside its arrays: the result changes with what lies next to them in "
                 "memory.",
                 "Mask every load. A weight of 0 does not cancel NaN.",
-            )
-
-
-def refused_length(evidence: Evidence) -> Iterator[Cause]:
-    for dim, length in evidence.lengths.items():
-        if evidence.law is universal.runs and length > 8:
-            yield Cause(
-                f"It raises at {at_length(dim, length)}, and runs on shorter input.",
-                "Handle every length, or declare Limits(max_length=...) or "
-                "Limits(multiple_of=...).",
             )
 
 
@@ -312,7 +323,7 @@ def was_right_before(trial: Trial) -> bool:
         return True
 
 
-CERTAIN_SIGNS = (side_effect, memory_layout, stray_memory, refused_length, lost_axis)
+CERTAIN_SIGNS = (side_effect, memory_layout, stray_memory, lost_axis)
 OF_SHAPE = (kept_axis,)
 LIKELY_SIGNS = (
     unguarded_mask,

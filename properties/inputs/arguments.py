@@ -37,6 +37,8 @@ class Draw:
     sizes: Sizes
     precision: Precision
     earlier: Sequence[Array]
+    axis: int = -1
+    """The one of `shape` that each row runs along."""
 
     @property
     def rows(self) -> int:
@@ -70,6 +72,11 @@ class Domain:
     def usual_peak(self) -> float:
         """The largest magnitude in its example, or 1."""
         return 1.0
+
+    @property
+    def can_repeat(self) -> bool:
+        """Whether one row, repeated, is still valid."""
+        return self.varies
 
     def is_unlike_example(self, values: Array) -> bool:
         """Whether the values have a sign, or a 0, that its example never has."""
@@ -120,3 +127,17 @@ class Argument:
     def root(self) -> str:
         """The name of the argument that it is, or is nested in."""
         return self.name.partition("[")[0]
+
+
+def fold(matrix: Array, shape: tuple[int, ...], axis: int) -> Array:
+    """The rows of a matrix, laid along one axis of an array."""
+    if axis in (-1, len(shape) - 1):
+        return matrix.reshape(shape)
+    others = [size for i, size in enumerate(shape) if i != axis % len(shape)]
+    return np.moveaxis(matrix.reshape(*others, -1), -1, axis)
+
+
+def unfold(values: Array, axis: int) -> Array:
+    """The matrix that `fold` makes these values of."""
+    rows = np.moveaxis(values, axis, -1) if values.ndim else values[None]
+    return rows.reshape(-1, rows.shape[-1])

@@ -125,6 +125,11 @@ class Case:
         layouts = {name: layout for name, layout in self.layouts.items() if name in self.args}
         return replace(self, cotangents={}, layouts=layouts) if self.cotangents else self
 
+    def with_contiguous_arguments(self) -> Self:
+        """The cotangents keep their layouts."""
+        kept = self.layouts.keys() & self.cotangents.keys()
+        return replace(self, layouts={name: self.layouts[name] for name in sorted(kept)})
+
     def with_arrays(self, new: Mapping[str, Array]) -> Self:
         """The case with some arrays replaced as they are."""
         args = {name: new.get(name, old) for name, old in self.args.items()}

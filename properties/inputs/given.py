@@ -1,5 +1,6 @@
 """The domains of arguments whose values are given, and not drawn."""
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -7,17 +8,27 @@ import numpy as np
 
 from mathcheck.judging import masks
 from mathcheck.judging.precision import Array, Precision, widen
-from mathcheck.properties.inputs.arguments import Domain, Draw, Origin
+from mathcheck.properties.inputs.arguments import Domain, Draw, Origin, fold, unfold
 from mathcheck.properties.inputs.domains import Real
+from mathcheck.properties.inputs.structure import FEWEST, Structure, structures_of
+
+_GROWTH = 1000
+"""An example grows to this many times its RMS, or to this if that is under 1."""
+
+_JITTER = 0.1
 
 
 @dataclass(frozen=True, eq=False)
 class Example(Real):
-    """A user's example: as it is first, and then with other values in place of its ordinary
-    ones."""
+    """A user's example: as it is first, and then with other values of the same structure."""
 
     values: Array = field(default_factory=lambda: np.zeros(()))
     layout: str = "contiguous"
+    is_drawn: bool = False
+    """A builder has made it of random draws, which vary in its place."""
+    plain_range: tuple[float, float] | None = None
+    """That of what the builder makes of plain draws, if these are hard ones."""
+    varies: bool = True
 
     @cached_property
     def kept(self) -> Array:
@@ -28,13 +39,71 @@ class Example(Real):
     def whole(self, shape: tuple[int, ...], source: Origin) -> Array | None:
         # Around a mask, the other values belong to it too.
         is_mask = (self.kept & (self.values < 0)).any() and not self.values[~self.kept].any()
-        return self.values if source == "given" or is_mask else None
+        return self.values if source == "given" or is_mask or self.is_drawn else None
+
+    @cached_property
+    def own(self) -> Array:
+        """Its ordinary values, in float64."""
+        return np.asarray(widen(self.values)[~self.kept])
+
+    @cached_property
+    def structures(self) -> tuple[Structure, ...]:
+        stored = Precision.of(self.values.dtype.name)
+        return () if self.is_drawn else structures_of(widen(self.values), stored.eps)
+
+    @cached_property
+    def is_telling(self) -> bool:
+        """A constant, or a handful of numbers, says nothing of the values that callers send."""
+        return self.own.size >= FEWEST and bool(np.ptp(self.own))
+
+    @cached_property
+    def usual_peak(self) -> float:
+        peak = max(map(abs, self.range)) if self.own.size else 0.0
+        return peak if self.is_telling or self.is_drawn else max(peak, 1)
+
+    @cached_property
+    def range(self) -> tuple[float, float]:
+        return self.plain_range or (self.own.min(initial=np.inf), self.own.max(initial=-np.inf))
+
+    @cached_property
+    def largest(self) -> float:
+        rms = math.sqrt(np.mean(np.square(self.own))) if self.own.size else 0
+        return _GROWTH * max(1, rms)
+
+    @property
+    def can_repeat(self) -> bool:
+        return not (self.is_drawn or self.structures)
+
+    def is_unlike_example(self, values: Array) -> bool:
+        low, high = self.range
+        ours = values[np.isfinite(values)]
+        if low > 0 or high < 0:
+            return bool((ours * np.sign(low) <= 0).any())
+        return bool(low == 0 < high and (ours < 0).any())
 
     def make(self, draw: Draw) -> Array:
-        values = super().make(draw)
-        return self.mend(values.reshape(draw.shape), -1).reshape(values.shape)
+        if draw.source == "ordinary" and self.is_telling:
+            values = self._like_its_own(draw)
+        else:
+            values = super().make(draw)
+        # As large as it may be, and in the same proportions.
+        peak = np.abs(values).max(initial=0)
+        values *= min(1, self.largest / (peak or 1))
+        whole = fold(values, draw.shape, draw.axis)
+        return unfold(self.mend(whole, -1), draw.axis)
+
+    def _like_its_own(self, draw: Draw) -> Array:
+        """Drawn from among its values, and moved a little so that they round otherwise."""
+        picked = draw.rng.choice(self.own, (draw.rows, draw.n))
+        moved = picked + _JITTER * np.minimum(np.abs(picked), self.own.std()) * draw.rng.uniform(
+            -1, 1, picked.shape
+        )
+        scaled = moved.clip(self.own.min(), self.own.max()) * draw.regimes[0].scale
+        return np.asarray(scaled.clip(self.low, self.high))
 
     def mend(self, values: Array, axis: int) -> Array:
+        for structure in self.structures:
+            values = structure.impose(widen(values))
         return np.where(self.kept, widen(self.values), values) if self.kept.any() else values
 
     def holds(self, values: Array) -> bool:

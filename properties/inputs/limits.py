@@ -6,8 +6,9 @@ from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import TypeVar
 
-from mathcheck.errors import CannotCheck
+from mathcheck.errors import CannotCheck, unknown
 from mathcheck.judging.precision import DTYPES, FLOAT8, Precision
+from mathcheck.properties.inputs.arguments import Argument
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.domains import Real
 from mathcheck.properties.inputs.forms import Form
@@ -38,8 +39,10 @@ class Limits:
     """It takes only these lengths."""
     ranks: Sequence[int] | None = None
     """It takes only arrays of these ranks."""
-    values: tuple[float, float] | None = None
-    """It takes only real arguments in this closed range."""
+    values: tuple[float, float] | Mapping[str, tuple[float, float]] | None = None
+    """It takes only real arguments in this closed range. A mapping gives it for some, by name."""
+    same_shapes: bool = False
+    """It takes only the shapes of its examples."""
     in_place: bool = False
     """It may overwrite its arguments. If it returns None, the first one is the result."""
     returns: str | None = None
@@ -64,8 +67,10 @@ class Limits:
                 if value is not None and not (whole and sizes):
                     wanted = "a list of whole numbers" if listed else "a whole number"
                     raise ValueError(f"{name} must be {wanted} above 0, not {value!r}")
-        if self.values is not None and not self.values[0] < self.values[1]:
-            raise ValueError(f"values must be (low, high) with low < high, not {self.values!r}")
+        for ends in self.values.values() if isinstance(self.values, Mapping) else [self.values]:
+            is_range = isinstance(ends, Sequence) and len(ends) == 2 and ends[0] < ends[1]
+            if not is_range and self.values is not None:
+                raise ValueError(f"values must be (low, high) with low < high, not {ends!r}")
         if not (0 <= self.rtol < math.inf and 0 <= self.atol < math.inf):
             raise ValueError("rtol and atol must be finite and not negative")
 
@@ -98,14 +103,24 @@ class Limits:
         form = replace(form, precision=precision, stored=stored)
         if self.values is None:
             return form
-        low, high = self.values
-        arguments = [
-            replace(argument, domain=replace(argument.domain, low=low, high=high))
-            if isinstance(argument.domain, Real) and argument.domain.holds_anything
-            else argument
-            for argument in form.arguments
-        ]
-        return replace(form, arguments=tuple(arguments))
+        return replace(form, arguments=tuple(map(self._within_range, form.arguments)))
+
+    def _within_range(self, argument: Argument) -> Argument:
+        domain = argument.domain
+        if isinstance(self.values, Mapping):
+            ends = self.values.get(argument.name, self.values.get(argument.root))
+            if ends and not isinstance(domain, Real):
+                raise CannotCheck(
+                    f"Bad limits: {argument.name} holds no real numbers that vary freely."
+                )
+        else:
+            ends = self.values if isinstance(domain, Real) and domain.holds_anything else None
+        if not (ends and isinstance(domain, Real)):
+            return argument
+        low, high = max(domain.low, ends[0]), min(domain.high, ends[1])
+        if not low < high:
+            raise CannotCheck(f"Bad limits: {argument.name} cannot lie in {tuple(ends)}.")
+        return replace(argument, domain=replace(domain, low=low, high=high))
 
     def fit(self, form: Form, sizes: Sizes) -> dict[str, int]:
         """The nearest sizes that the function takes."""
@@ -121,7 +136,10 @@ class Limits:
         return fitted
 
     def require_feasible(self, form: Form) -> None:
-        """Raises `CannotCheck` if no length fits them, or one would take too much memory."""
+        """Raises `CannotCheck` if they name no argument, or ask for lengths that cannot be made."""
+        names = [name for each in form.arguments for name in dict.fromkeys((each.root, each.name))]
+        for name in self.values.keys() - set(names) if isinstance(self.values, Mapping) else ():
+            raise unknown("argument in Limits(values=...):", name, names)
         try:
             usual = self.fit(form, form.space.usual)
         except ValueError as error:
@@ -131,7 +149,7 @@ class Limits:
             longest = max(_for(self.lengths, form, dim) or [usual[dim]])
             if (work := _work(form, usual | {dim: longest})) > most:
                 raise CannotCheck(
-                    f"Bad limits: with {dim} = {longest:,}, an input takes the room of "
+                    f"Bad limits: with {dim} = {longest:,}, a batch takes the room of "
                     f"{int(work):,} elements, and the limit is {MOST_WHOLE:,}. Declare shorter "
                     "lengths."
                 )

@@ -59,15 +59,10 @@ _SPARING_LENGTHS = {1, 2, 33, 64, 131, 140, 257, 321, 1025, 4097, 8193, 70001}
 """For a function that is compiled for each shape."""
 
 
-def probes(
-    forms: Sequence[Form],
-    layouts: Sequence[str],
-    sparing: bool,
-    upstream_layouts: Sequence[str] = (),
-) -> list[Recipe]:
+def probes(forms: Sequence[Form], layouts: Sequence[str], sparing: bool) -> list[Recipe]:
     """The few that catch the most, and then the rest from the cheapest up.
 
-    `sparing` spends fewer distinct shapes. A cotangent also takes the `upstream_layouts`.
+    `sparing` spends fewer distinct shapes.
     """
     variants, forms = (
         [form for form in forms if form.variant],
@@ -86,7 +81,6 @@ def probes(
         for stress in form.space.stresses if form in main else _brief(form, sparing):
             for length in (n for n in stress.lengths if not sparing or n in _SPARING_LENGTHS):
                 rest += [*_stressed(form, stress, length, next(turn))] * stress.variants
-    rest += _upstream(forms[0], layouts, upstream_layouts, sparing)
     first = [*_telling(forms, layouts, rest, sparing)]
     rest = [each for each in rest if not any(each is other for other in first)]
     ordered = first + sorted(rest, key=lambda each: int(each.elements).bit_length() // 3)
@@ -208,23 +202,6 @@ def _cotangents(form: Form, layouts: Sequence[str], sparing: bool) -> Iterator[R
     each = ("contiguous",) * len(form.arguments) + (spread,) * len(form.outputs)
     sizes = {**form.space.usual, **dict.fromkeys(form.space.lengths[: not sparing], 33)}
     yield from (Recipe(form, sizes, layouts=each, cotangent=regime) for regime in _TRAINING)
-
-
-def _upstream(
-    form: Form, layouts: Sequence[str], upstream: Sequence[str], sparing: bool
-) -> Iterator[Recipe]:
-    """Each layout on the cotangents alone, where `_layouts` does not try that."""
-    passed = sum(not each.is_held for each in form.named.values())
-    is_tried = not sparing and passed <= _MOST_ALONE
-    for layout in upstream:
-        if layout != "contiguous" and not (is_tried and layout in layouts):
-            each = ("contiguous",) * len(form.arguments) + (layout,) * len(form.outputs)
-            yield Recipe(
-                form,
-                form.space.usual,
-                layouts=each,
-                cotangent=PLAIN if layout != "broadcast" else _TRAINING[0],
-            )
 
 
 def _layouts(forms: Sequence[Form], layouts: Sequence[str], sparing: bool) -> Iterator[Recipe]:

@@ -10,12 +10,16 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from mathcheck.judging.precision import REALS, Array, Precision, dtype_of, widen
-from mathcheck.properties.inputs.arguments import Argument, Domain, Draw, Origin
+from mathcheck.properties.inputs.arguments import Argument, Domain, Draw, Origin, fold
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.domains import Integers, Labels, Real
 from mathcheck.properties.inputs.forms import Form
 from mathcheck.properties.inputs.regimes import PLAIN, Regime
 from mathcheck.properties.inputs.shapes import Sizes, shape_of
+from mathcheck.properties.inputs.space import Draws
+
+_REDRAWN = 1009
+"""What one redraw adds to a builder's seed. The probes take the seeds in between."""
 
 _STILL_ORDINARY = 2
 """The largest scale of normal values that is not hard."""
@@ -79,10 +83,19 @@ class Recipe:
         )
         return form.elements(self.sizes) * growth
 
+    @property
+    def draws(self) -> Draws:
+        """For a builder."""
+        return Draws(
+            self.seed + _REDRAWN * self.redraw,
+            () if self.source == "given" else self.regimes,
+            self.focus,
+        )
+
     def build(self, cotangents: bool = False) -> Case:
         """Raises `Inapplicable` if a user's builder cannot make arguments of these sizes."""
         form, rng = self.form, np.random.default_rng([self.seed, self.variant, self.redraw])
-        form = form.space.builder(form, self.sizes, self.seed) if form.space.builder else form
+        form = form.space.builder(form, self.sizes, self.draws) if form.space.builder else form
         arguments = list(form.arguments)
         if cotangents:
             arguments += [
@@ -107,12 +120,13 @@ class Recipe:
                     self.sizes,
                     Precision.of(dtype) if dtype in REALS else form.dtype,
                     matrices,
+                    axis,
                 )
                 matrix = argument.domain.make(draw)
                 if layout == "broadcast" and not self.cotangent:
                     matrix = _repeating(matrix, argument, self.variant)
                 matrices.append(matrix)
-                values = _fold(matrix, shape, axis)
+                values = fold(matrix, shape, axis)
             arrays.append(np.empty(shape, dtype_of(dtype)))
             arrays[-1][...] = values
             if layout != "contiguous":
@@ -132,7 +146,7 @@ class Recipe:
         if self.source == "given":
             return argument.domain.layout
         # Writing to a broadcast array has no meaning, and a module's own arrays stay as they lie.
-        cannot_repeat = argument.role != "input" or not argument.domain.varies
+        cannot_repeat = argument.role != "input" or not argument.domain.can_repeat
         return (
             "contiguous"
             if argument.is_held or (layout == "broadcast" and cannot_repeat)
@@ -150,11 +164,3 @@ def _repeating(matrix: Array, argument: Argument, variant: int) -> Array:
     free = isinstance(argument.domain, Real | Labels | Integers | _Cotangent)
     flat = free and np.isfinite(widen(matrix[0, 0])) and (variant % 2 or len(matrix) == 1)
     return np.broadcast_to(matrix[:1, :1] if flat else matrix[:1], matrix.shape)
-
-
-def _fold(matrix: Array, shape: tuple[int, ...], axis: int) -> Array:
-    """The rows of a matrix, laid along one axis of an array."""
-    if axis in (-1, len(shape) - 1):
-        return matrix.reshape(shape)
-    others = [size for i, size in enumerate(shape) if i != axis % len(shape)]
-    return np.moveaxis(matrix.reshape(*others, -1), -1, axis)

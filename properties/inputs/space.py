@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from mathcheck.properties.inputs.regimes import KEY_REGIMES
+from mathcheck.properties.inputs.regimes import KEY_REGIMES, Regime
 from mathcheck.properties.inputs.shapes import Sizes
 
 if TYPE_CHECKING:
@@ -35,6 +35,17 @@ class Stress:
 
 
 @dataclass(frozen=True)
+class Draws:
+    """What a builder's random draws are to be."""
+
+    seed: int = 0
+    regimes: tuple[Regime, ...] = ()
+    """Those of its normal draws. With none, they stay normal."""
+    focus: int | None = None
+    """If it is given, only the draw with this number takes them."""
+
+
+@dataclass(frozen=True)
 class Space:
     usual: Sizes = field(default_factory=dict)
     """A small size for each dimension."""
@@ -54,8 +65,8 @@ class Space:
     reach."""
     landmarks: tuple[float, ...] = ()
     """Values at which the op itself changes course."""
-    builder: Callable[["Form", Sizes, int], "Form"] | None = None
-    """For arguments that depend on each other: the form of one case, from its sizes and a seed."""
+    builder: Callable[["Form", Sizes, Draws], "Form"] | None = None
+    """For arguments that depend on each other: the form of one case, from its sizes and draws."""
 
     @property
     def batch(self) -> str | None:

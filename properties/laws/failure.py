@@ -1,8 +1,9 @@
 """The one record of a broken law. The engine fills it in as it learns more."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from mathcheck.judging.claims import Miss
 from mathcheck.judging.precision import Array
@@ -44,6 +45,8 @@ class Failure:
     source: str | None = None
     """That module's class, file and line. For a function, the line that loses the digits."""
     fault: Fault | None = None
+    allowed_by: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """If it only breaks a convention, the limits that declare that."""
     code: str | None = field(default=None, repr=False)
     """The text of the line that loses the digits."""
 

@@ -30,6 +30,16 @@ class Broken(AssertionError):
         self.case, self.of = case, of
 
 
+class ReturnedNothing(Broken):
+    def __init__(self, has_written: bool) -> None:
+        super().__init__("it returned None, not an array of numbers")
+        self.has_written = has_written
+
+
+class Expired(BaseException):
+    """The search is out of time. Not an `Exception`, so that no law or cause takes it for one."""
+
+
 class BadLaw(Exception):
     """A user's law is written in a way that could never fail."""
 

@@ -20,7 +20,7 @@ from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.inputs.regimes import PLAIN
 from mathcheck.properties.inputs.shapes import shape_of
 from mathcheck.properties.laws.failure import Failure
-from mathcheck.properties.laws.law import Broken, Inapplicable, Law
+from mathcheck.properties.laws.law import Broken, Expired, Inapplicable, Law
 from mathcheck.properties.oracle import Estimate, Expected, Oracle
 from mathcheck.properties.triage import Triage
 
@@ -85,6 +85,9 @@ class Kernel(Protocol):
     @property
     def noted(self) -> dict[NoteKind, Note]: ...
 
+    def check_deadline(self) -> None:
+        """Ends the search, by raising, if its time is up."""
+
     def wider(self, case: Case) -> Mapping[str, Array] | None:
         """Its results, or with cotangents its gradients, when it runs with no rounding."""
 
@@ -119,6 +122,8 @@ class Trial:
         self.applied: list[Law] = []
         self.failures: dict[Law, Failure] = {}
         self._estimates: dict[bool, _Estimates] = {}
+        self.raised: Broken | None = None
+        """What its last call raised."""
         self.memo: dict[object, Any] = {}
         """For what several laws share."""
         self.is_final = True
@@ -147,6 +152,8 @@ class Trial:
                 failure = law.apply(self, self.case, self.args)
             except Inapplicable:
                 continue
+            except Expired:  # The laws so far have their say.
+                break
             self.applied.append(law)
             if failure:
                 self.failures[law] = failure
@@ -214,7 +221,7 @@ class Trial:
 
     @cached_property
     def outcome(self) -> Outcome:
-        return self.kernel.call(self.case.without_cotangents())
+        return self._outcome_of(self.kernel.call, self.case.without_cotangents())
 
     @cached_property
     def results(self) -> tuple[Array, ...]:
@@ -239,7 +246,7 @@ class Trial:
 
     @cached_property
     def backward(self) -> Outcome:
-        return self.kernel.differentiate(self.with_cotangents)
+        return self._outcome_of(self.kernel.differentiate, self.with_cotangents)
 
     @cached_property
     def training(self) -> Outcome:
@@ -299,6 +306,13 @@ class Trial:
         """Whether each result has the right shape but for axes of length 1."""
         pairs = zip(self.results, self.truth.values(), strict=False)
         return all(got.squeeze().shape == true.squeeze().shape for got, true in pairs)
+
+    def _outcome_of(self, call: Callable[[Case], Outcome], case: Case) -> Outcome:
+        try:
+            return call(case)
+        except Broken as error:
+            self.raised = error
+            raise
 
     def _estimate(self, of_gradients: bool = False) -> _Estimates:
         if of_gradients not in self._estimates:
@@ -384,6 +398,7 @@ class Trial:
             if not is_open or (self.hasty and estimate.samples >= _HASTY_SAMPLES):
                 self.is_final &= not is_open
                 return expected, claims
+            self.kernel.check_deadline()
             estimates.widen()
 
     def _excused(

@@ -329,7 +329,7 @@ def quantised(x, whole=lambda x, scale: (x / scale).round()):
 )
 def test_a_quantiser_with_a_zero_point(whole, is_sound):
     report = compare(lambda x: quantised(x, whole), lambda x: quantised(x), ["t 128"], "bfloat16")
-    assert broken(report) == ([] if is_sound else ["matches_reference"]), report
+    assert broken(report) == ([] if is_sound else ["rounds_evenly"]), report
 
 
 @pytest.mark.parametrize("is_sound", [True, False])

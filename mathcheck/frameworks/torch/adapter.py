@@ -23,11 +23,12 @@ from mathcheck.frameworks.base import (
     Prepared,
     Tracing,
 )
+from mathcheck.frameworks.foreign import ForeignKernel
 from mathcheck.frameworks.rounding import Rounding
 from mathcheck.frameworks.torch import private
 from mathcheck.frameworks.torch.coarse_steps import CoarseSteps
 from mathcheck.frameworks.torch.modules import Borrowed, is_scripted, require_plain_tensors
-from mathcheck.frameworks.torch.tracing import Noisy, Widening, default_dtype
+from mathcheck.frameworks.torch.tracing import Noisy, Widening, default_dtype, is_custom_op
 from mathcheck.frameworks.torch.twins import Twins
 from mathcheck.judging.precision import FLOAT8, Array, Precision
 from mathcheck.properties.inputs.forms import Form
@@ -188,6 +189,9 @@ class Torch(Framework):
             yield arrays
         self.work, self.stayed_inside = widening.meter.work, not widening.has_called_numpy
 
+    def stopping_custom_ops(self) -> Any:
+        return _StoppingCustomOps()
+
     @contextmanager
     def twinned(self, arrays: Arrays, rounding: Rounding) -> Iterator[Any]:
         twins = Twins(rounding)
@@ -265,6 +269,13 @@ class _FillingEmpty(TorchFunctionMode):  # type: ignore[misc]
         if func in _EMPTY and result.is_floating_point():
             result.data.fill_(self._value)
         return result
+
+
+class _StoppingCustomOps(private.DispatchMode):
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if is_custom_op(func):
+            raise ForeignKernel
+        return func(*args, **(kwargs or {}))
 
 
 def _to_numpy(tensor: Any) -> Array:

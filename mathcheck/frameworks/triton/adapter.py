@@ -37,7 +37,7 @@ _TUNED_EVERY = 13
 
 
 class Interpreted(Torch):
-    can_widen = False
+    can_widen, checks_bounds = False, True
 
     def __init__(self, device: str = "cpu") -> None:
         if device != "cpu":
