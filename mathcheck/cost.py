@@ -20,6 +20,9 @@ _JUDGED_PER_UNIT = 3000
 _PASSED_PER_JUDGED = 7
 """An element that is passed to the function and not judged costs this many times less."""
 
+TWINNING = 3
+"""A run on float64 twins costs this many traced ones."""
+
 COMPILING = 80
 """The work of compiling a function for a new shape."""
 

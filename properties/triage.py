@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from mathcheck.errors import listed
+from mathcheck.judging import masks
 from mathcheck.judging.claims import Claim
 from mathcheck.judging.precision import Array, widen
 from mathcheck.judging.remarks import Note, NoteKind
@@ -19,14 +20,23 @@ from mathcheck.properties.inputs.cases import Case
 _WRECKED, _WRECKED_EPS = 0.05, 32
 """An error that leaves a result useless: as a share of its size, or in eps of a half dtype."""
 
+_ILL_CONDITIONED = 16
+"""A tolerance of this many times the result: the definition has no digit left, as on a singular
+matrix. Where only a tie is broken, it is 4."""
+
+_SANE = 1000
+"""Times its usual size, the largest result that a triangular argument may be grown for."""
+
 
 @dataclass
 class Triage:
     """Of the results on one case, or with cotangents of its gradients."""
 
     case: Case
+    run: Callable[[Case], Mapping[str, Array] | None]
+    """The kernel's own on another case, unless it raises."""
     run_wider: Callable[[], Mapping[str, Array] | None]
-    """The kernel's own, with no rounding, if it can run so."""
+    """The same on this case, with no rounding, if it can run so."""
     usual_size: Callable[[str], float]
     """The RMS of one of them on ordinary input."""
 
@@ -46,7 +56,16 @@ class Triage:
         return claim, notes
 
     def _outside_the_domain(self, name: str, claim: Claim) -> Array:
-        return ~np.isfinite(claim.got) & bool(self.case.is_hard and self.case.unlike_examples)
+        """Where it is not finite, and is once the input is like the examples."""
+        is_lost = ~np.isfinite(claim.got)
+        if not (self.case.is_hard and is_lost.any() and self.case.unlike_examples):
+            return np.asarray(False)
+        alike = (self._on_input_like_the_examples or {}).get(name)
+        return is_lost & (alike is not None and np.isfinite(widen(alike)))
+
+    @cached_property
+    def _on_input_like_the_examples(self) -> Mapping[str, Array] | None:
+        return self.run(self.case.with_arrays(self.case.unlike_examples))
 
     def _fragile(self, name: str, claim: Claim) -> Array:
         if self.case.is_hard:
@@ -76,7 +95,21 @@ class Triage:
         is_wrecked = ~(_error(claim) <= share * max(peak, usual))
         # It takes two large arguments to make scores of 1e8, which no caller does.
         is_far_fetched = len(self.case.large) > 1 and (is_gradient or ~np.isfinite(claim.got))
-        return np.asarray(~is_wrecked | is_far_fetched)
+        # Where the truth overflows or has no digit, NaN may spread anywhere.
+        size, allowed = max(peak, usual), np.broadcast_to(claim.allowed, claim.got.shape)
+        is_hopeless = (
+            peak > precision.max / masks.HEADROOM
+            or allowed[claim.judged].max() > _ILL_CONDITIONED * size
+        )
+        # The inverse of a triangle grows exponentially with its elements.
+        is_insane = self._has_triangle and peak > _SANE * usual
+        return np.asarray(
+            ~is_wrecked | is_far_fetched | is_insane | (is_hopeless & ~np.isfinite(claim.got))
+        )
+
+    @property
+    def _has_triangle(self) -> bool:
+        return any(each.domain.is_triangular for each in self.case.form.arguments)
 
     def _is_rounding(self, name: str, claim: Claim) -> Array:
         """Where the kernel is right, or at worst overflows, once it has more digits."""
@@ -104,7 +137,7 @@ class Triage:
 
 
 def unlike(case: Case) -> str:
-    return f"with a sign or a 0 in {listed(case.unlike_examples)} that the examples never have"
+    return f"with a sign or a 0 in {listed([*case.unlike_examples])} that the examples never have"
 
 
 def _error(claim: Claim) -> Array:

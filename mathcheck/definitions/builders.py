@@ -123,7 +123,7 @@ def as_drawn(form: Form, plain: Form, mapped: Collection[str]) -> Form:
             return argument
         if np.abs(own.own).max(initial=0) > max(LARGEST, usual.largest):
             raise Inapplicable
-        domain = replace(own, is_drawn=True, plain_range=usual.range, varies=not is_mapped)
+        domain = replace(own, is_drawn=True, plain=usual.own, varies=not is_mapped)
         return replace(argument, domain=domain)
 
     return replace(form, arguments=tuple(map(kept, form.arguments)))

@@ -24,8 +24,8 @@ _MENDED = 0.35
 _AS_HARMFUL = 0.25
 """A line that does this share of the worst line's harm is as much to blame."""
 
-_MOST_LINES = 40
-"""Each takes two runs."""
+_BUDGET = 1500
+"""For the runs that try one line each, before the price of twins: a second or two."""
 
 
 @dataclass
@@ -68,20 +68,26 @@ class Experiment:
 
     def fault(self) -> Fault | None:
         """It cannot be told unless twins that round at every step fail as the real run does."""
-        if not (self._left(lambda line: True) or 0) > _MENDED:
+        real = Rounding(lambda line: True)
+        if not (self._left(None, real) or 0) > _MENDED:
             return None
         rounding = Rounding()
         left = self._left(None, rounding)
         if left is None or (left > _GONE and rounding.keeps_a_rounding):
             return None
-        return "formula" if left > _GONE else "precision"
+        # What overflows the dtype may overflow float64 as well.
+        is_lost = all(~np.isfinite(self.claims[name].got[it]).any() for name, it in self.wrong.items())
+        return "precision" if left <= _GONE or (is_lost and real.overflowed) else "formula"
 
     def lossy_line(self) -> Line | None:
         """Where a value first overflows, or the line that must keep its digits, or else the last of
         those that do the most harm alone: that is where the others' errors come to light."""
         seen = Rounding(lambda line: False)
         self._left(None, seen)
-        lines = [*seen.lossy][:_MOST_LINES]
+        # Those that round most coarsely, and most often, are tried first.
+        likeliest = sorted(seen.lossy, key=seen.lossy.__getitem__, reverse=True)
+        affordable = likeliest[: max(1, int(_BUDGET / (2 * seen.meter.work)))]
+        lines = [line for line in seen.lossy if line in affordable]
         if seen.overflowed or len(lines) < 2:
             return seen.overflowed or next(iter(lines), None)
         harm = {line: self._left(lambda other, line=line: other == line) or 0 for line in lines}  # type: ignore[misc]

@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from mathcheck.cost import TWINNING
 from mathcheck.engine.deadline import Deadline
 from mathcheck.engine.parameters import Parameters
 from mathcheck.engine.repeats import Fold, folded, whole
 from mathcheck.engine.returned import in_order
 from mathcheck.engine.target import Target
 from mathcheck.errors import CannotCheck, first_line, located
+from mathcheck.frames import raising_line
 from mathcheck.frameworks import Framework, NoBackward, results_in
 from mathcheck.frameworks.base import Arrays, Prepared
 from mathcheck.frameworks.foreign import ForeignKernel, stopping_foreign_calls
@@ -52,6 +54,12 @@ class Raised(Broken):
         return not isinstance(self.__cause__, _MISTAKES)
 
     @property
+    def is_deliberate(self) -> bool:
+        """The user's own code asserts or raises it."""
+        line = self.__cause__ and raising_line(self.__cause__)
+        return bool(line and line.text.startswith(("assert ", "raise ")))
+
+    @property
     def is_singular(self) -> bool:
         """A solver has found a matrix singular. NumPy and PyTorch each have a class for that."""
         return type(self.__cause__).__name__.endswith("LinAlgError")
@@ -73,12 +81,16 @@ class BoundKernel:
     gaps: list[Gap] = field(default_factory=list)
     calls: int = 0
     deadline: Deadline = field(default_factory=Deadline)
+    work_on_twins: float = 0.0
+    """In the units of a budget."""
     calls_foreign_code: bool = False
     """Whether it has been seen to call compiled code of its own."""
     excuses: frozenset[NoteKind] = frozenset()
     """The kinds of note that may stand in place of a failure."""
     noted: dict[NoteKind, Note] = field(default_factory=dict)
     """The first of each that did."""
+    usual_sizes: dict[object, dict[str, float]] = field(default_factory=dict)
+    """By the shapes of a case: the RMS of each true result or gradient on ordinary input."""
     runs_at: dict[Form, Sizes] = field(default_factory=dict)
     """For each form, sizes at which it has run."""
     tried: dict[Form, tuple[Case, object]] = field(default_factory=dict)
@@ -161,6 +173,8 @@ class BoundKernel:
             return None
         except (CannotWiden, Broken):
             return None
+        finally:
+            self.work_on_twins += TWINNING * rounding.meter.work
         return outcome.gradients if case.cotangents else outcome.results
 
     def is_safe_at_other_shapes(self, usual: Case) -> bool:

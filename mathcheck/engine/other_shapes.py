@@ -163,5 +163,4 @@ def _case(kernel: BoundKernel, form: Form, old: int, new: int) -> Case:
     case = replace(recipe, form=replace(resized, outputs=tuple(shapes))).build(
         kernel.differentiates
     )
-    # With no recipe it is one more example. It may kill the function, as unusual input may.
-    return replace(case, recipe=None, unusual=True)
+    return replace(case, recipe=None, unusual="shapes", is_hard=True)

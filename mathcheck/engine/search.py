@@ -151,8 +151,10 @@ class Search:
                 if _raised(Trial(self.kernel, usual).judge([runs, gradient_runs])):
                     self.refused_sizes.append((recipe.sizes, str(error)))
                     return True
-        if case.is_hard and case.unlike_examples and "domain" in self.kernel.excuses:
-            self.kernel.noted.setdefault("domain", Note("domain", f"{unlike(case)}, {error}"))
+        is_outside = case.unlike_examples or (case.form.has_examples and error.is_deliberate)
+        if case.is_hard and is_outside and "domain" in self.kernel.excuses:
+            where = unlike(case) if case.unlike_examples else "on values unlike the examples'"
+            self.kernel.noted.setdefault("domain", Note("domain", f"{where}, {error}"))
             return True
         if case.is_hard and error.is_singular and "fragile" in self.kernel.excuses:
             self.kernel.noted.setdefault("fragile", Note("fragile", f"on hard input, {error}"))

@@ -51,7 +51,9 @@ def _searched(target: Target, settings: Settings, deadline: Deadline) -> Verdict
         return Verdict(target.name, target.op.name, target.dtype, gaps=(gap,))
     kernel.excuses, kernel.deadline = target.op.excuses - settings.strict, deadline
     work = _SEARCH * max(settings.effort, BRIEF_BELOW)
-    budget = Budget(work, kernel.compiles, meter=lambda: kernel.framework.overhead)
+    budget = Budget(
+        work, kernel.compiles, meter=lambda: kernel.framework.overhead + kernel.work_on_twins
+    )
     search = Search(kernel, _laws(kernel, settings), budget, is_brief=settings.effort < BRIEF_BELOW)
     with _judging(kernel):
         with suppress(Expired):
@@ -73,7 +75,9 @@ def _search(search: Search, settings: Settings) -> None:
         try_other_shapes(search)
     first = search.passing[0].case
     if settings.effort >= 1 and price(first) < _SEARCH / 10 and not search.broken:
-        search.judge(replace(first, unusual=True), [law for law in search.laws if not law.every])
+        search.judge(
+            replace(first, unusual="values"), [law for law in search.laws if not law.every]
+        )
 
 
 class Input(NamedTuple):

@@ -45,6 +45,16 @@ def stopping_foreign_calls(but_for_numpy: bool = False) -> Iterator[Callable[[],
             before.enable()  # It is cProfile's.
 
 
+@contextmanager
+def not_stopping() -> Iterator[None]:
+    stop = sys.getprofile()
+    sys.setprofile(None)
+    try:
+        yield
+    finally:
+        sys.setprofile(stop)
+
+
 def _stop(exits: set[str], frame: FrameType, event: str, called: Any) -> None:
     if event == "c_call":
         home = called.__module__

@@ -128,7 +128,9 @@ class FollowedArray(TracedArray):
     def _fed(self, name: str, operands: Iterable[Any], is_new: bool = False) -> Self:
         arrays = [each for each in operands if isinstance(each, np.ndarray)]
         is_fed = any(getattr(each, "width", None) is Width.NARROW for each in arrays)
-        if is_fed or operations.is_coarse(name, [x.dtype.name for x in arrays], self.dtype.name):
+        dtypes, sizes = [x.dtype.name for x in arrays], [x.size for x in arrays]
+        is_product = operations.is_product(name, sizes, self.size)
+        if is_fed or is_product or operations.rounds_to_half(name, dtypes, self.dtype.name):
             self.width = Width.NARROW
             if not is_new and isinstance(
                 self.base, FollowedArray

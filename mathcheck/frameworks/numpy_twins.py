@@ -10,7 +10,7 @@ import numpy as np
 
 from mathcheck.frames import is_users
 from mathcheck.frameworks.rounding import CannotWiden, Rounding
-from mathcheck.judging.precision import FLOAT8, Array, is_real
+from mathcheck.judging.precision import FLOAT8, Array, Precision, is_real
 from mathcheck.properties import trees
 
 _NARROW = ("float16", "bfloat16", "float32")
@@ -112,6 +112,7 @@ def _step(rounding: Rounding, function: Callable[..., Any], args: Any, keywords:
     """One call, on the values as the kernel would hold them, and on their twins."""
     line, given = rounding.line(), (args, keywords)
     rounds = rounding.rounds(line)
+    rounding.step()
     real_args, real_keywords = trees.mapped(lambda _, each: _real(each), given)
     real = function(*real_args, **real_keywords)
     twins = [each for each in trees.leaves(given).values() if isinstance(each, Twin)]
@@ -123,12 +124,17 @@ def _step(rounding: Rounding, function: Callable[..., Any], args: Any, keywords:
         if not isinstance(own, np.ndarray | np.generic):
             return own
         values = np.asarray(wide[path])
+        rounding.meter.made(values.size)
         if not is_real(np.asarray(own)):
             return wide[path]
         if rounds and not any(np.may_share_memory(values, x.wide) for x in twins):
             values = np.asarray(own if is_exact else values.astype(own.dtype))
         elif line and ((held := values.astype(own.dtype)) != values)[values == values].any():
-            rounding.note_loss(line, bool((np.isinf(held) & np.isfinite(values)).any()))
+            rounding.note_loss(
+                line,
+                Precision.of(own.dtype.name).eps,
+                bool((np.isinf(held) & np.isfinite(values)).any()),
+            )
         return twin_of(values, own.dtype, rounding)
 
     return trees.mapped(settled, real)

@@ -98,11 +98,15 @@ _PRODUCTS_INSIDE = re.compile(
 """Among the names of the other operations, which differ by device."""
 
 
-def is_coarse(name: str, operands: Collection[str], result: str) -> bool:
-    """Whether a kernel may do this step in half precision, given the dtypes that the definition has
-    for it: it is a matrix product, or the definition rounds it to half precision itself."""
-    if name in PRODUCTS or _PRODUCTS_INSIDE.search(name):
-        return True
+def is_product(name: str, operands: Collection[int], result: int) -> bool:
+    """Whether it is a matrix product, given the numbers of elements. One may be spelt out, as an
+    outer product and a sum."""
+    is_outer = name in ("mul", "multiply", "outer") and max(operands, default=result) < result
+    return is_outer or name in PRODUCTS or bool(_PRODUCTS_INSIDE.search(name))
+
+
+def rounds_to_half(name: str, operands: Collection[str], result: str) -> bool:
+    """Whether it rounds its result to half precision, given the dtypes."""
     if result not in ("float16", "bfloat16") or name in SHAPED_LIKE:
         return False
     is_cast = any(each != result and each in DTYPES for each in operands)

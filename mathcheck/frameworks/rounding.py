@@ -8,7 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import FrameType
 
+from mathcheck.cost import Meter
 from mathcheck.frames import Line, running_line
+
+_MOST_WORK = 1000
+"""A run that would take over about a second is given up."""
 
 
 class CannotWiden(BaseException):
@@ -21,12 +25,14 @@ class Rounding:
 
     at: Callable[[Line | None], bool] | None = None
     """By default none does, and no line is looked up."""
-    lossy: dict[Line, None] = field(default_factory=dict)
-    """The lines whose results had more digits than their dtype holds, in order."""
+    lossy: dict[Line, float] = field(default_factory=dict)
+    """The lines whose results had more digits than their dtype holds, in order. Each has the sum of
+    eps² over those results."""
     overflowed: Line | None = None
     """The first of those whose result the dtype cannot hold at all."""
     keeps_a_rounding: bool = False
     """Some step rounded all the same, as a cast to float8 does."""
+    meter: Meter = field(default_factory=Meter)
     outermost: FrameType | None = None
     """The frame that calls the kernel."""
 
@@ -36,7 +42,12 @@ class Rounding:
     def rounds(self, line: Line | None) -> bool:
         return bool(self.at and self.at(line))
 
-    def note_loss(self, line: Line, overflows: bool) -> None:
-        self.lossy[line] = None
+    def step(self) -> None:
+        self.meter.operations += 1
+        if self.meter.work > _MOST_WORK:
+            raise CannotWiden
+
+    def note_loss(self, line: Line, eps: float, overflows: bool) -> None:
+        self.lossy[line] = self.lossy.get(line, 0) + eps**2
         if overflows and not self.overflowed:
             self.overflowed = line

@@ -87,12 +87,7 @@ def _after_death(worker: Worker, job: Job, death: Death) -> Verdict:
 
 def _what_is_unusual(case: Case) -> tuple[NoteKind, str]:
     """The kind of note, and the input in words."""
-    if (
-        case.recipe is None
-        and not case.is_hard
-        and not case.layouts
-        and all(np.isfinite(x).all() for x in case.wide)
-    ):
+    if case.unusual == "shapes":
         return "size", f"the shapes {', '.join(str(x.shape) for x in case.wide)}"
     values = np.concatenate([each.ravel() for each in case.wide])
     if count := np.count_nonzero(np.isnan(values)):

@@ -74,13 +74,17 @@ class Domain:
         return 1.0
 
     @property
+    def is_triangular(self) -> bool:
+        return False
+
+    @property
     def can_repeat(self) -> bool:
         """Whether one row, repeated, is still valid."""
         return self.varies
 
-    def is_unlike_example(self, values: Array) -> bool:
-        """Whether the values have a sign, or a 0, that its example never has."""
-        return False
+    def like_example(self, values: Array) -> Array:
+        """The values without any sign, or 0, that its example never has. The same array if none."""
+        return values
 
     def whole(self, shape: tuple[int, ...], source: Origin) -> Array | float | None:
         """The values, if they are not drawn."""

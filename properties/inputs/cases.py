@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,8 +30,8 @@ class Case:
     args: Mapping[str, Array]
     cotangents: Mapping[str, Array] = field(default_factory=dict)
     layouts: Mapping[str, str] = field(default_factory=dict)
-    unusual: bool = False
-    """It may lie outside what users bring, so that even a crash on it is only a note."""
+    unusual: Literal["values", "shapes"] | None = None
+    """These may lie outside what users bring, so that even a crash is only a note."""
     recipe: "Recipe | None" = None
     """What it was made from, before any change."""
     is_hard: bool = False
@@ -104,10 +104,14 @@ class Case:
         ]
 
     @cached_property
-    def unlike_examples(self) -> list[str]:
-        """The arguments with a sign, or a 0, that their examples never have."""
+    def unlike_examples(self) -> dict[str, Array]:
+        """The arguments with a sign, or a 0, that their examples never have, each without that."""
         pairs = zip(self.form.inputs, self.wide, strict=True)
-        return [name for name, x in pairs if self.form.named[name].domain.is_unlike_example(x)]
+        return {
+            name: alike.astype(self.args[name].dtype)
+            for name, x in pairs
+            if (alike := self.form.named[name].domain.like_example(x)) is not x
+        }
 
     @property
     def is_consistent(self) -> bool:

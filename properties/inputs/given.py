@@ -10,7 +10,7 @@ from mathcheck.judging import masks
 from mathcheck.judging.precision import Array, Precision, widen
 from mathcheck.properties.inputs.arguments import Domain, Draw, Origin, fold, unfold
 from mathcheck.properties.inputs.domains import Real
-from mathcheck.properties.inputs.structure import FEWEST, Structure, structures_of
+from mathcheck.properties.inputs.structure import FEWEST, Structure, is_triangle, structures_of
 
 _GROWTH = 1000
 """An example grows to this many times its RMS, or to this if that is under 1."""
@@ -26,8 +26,8 @@ class Example(Real):
     layout: str = "contiguous"
     is_drawn: bool = False
     """A builder has made it of random draws, which vary in its place."""
-    plain_range: tuple[float, float] | None = None
-    """That of what the builder makes of plain draws, if these are hard ones."""
+    plain: Array | None = None
+    """What the builder makes of plain draws, if these are hard ones."""
     varies: bool = True
 
     @cached_property
@@ -58,12 +58,12 @@ class Example(Real):
 
     @cached_property
     def usual_peak(self) -> float:
-        peak = max(map(abs, self.range)) if self.own.size else 0.0
+        peak = float(np.abs(self._usual).max(initial=0))
         return peak if self.is_telling or self.is_drawn else max(peak, 1)
 
-    @cached_property
-    def range(self) -> tuple[float, float]:
-        return self.plain_range or (self.own.min(initial=np.inf), self.own.max(initial=-np.inf))
+    @property
+    def _usual(self) -> Array:
+        return self.own if self.plain is None else self.plain
 
     @cached_property
     def largest(self) -> float:
@@ -71,15 +71,21 @@ class Example(Real):
         return _GROWTH * max(1, rms)
 
     @property
+    def is_triangular(self) -> bool:
+        return is_triangle(widen(self.values))
+
+    @property
     def can_repeat(self) -> bool:
         return not (self.is_drawn or self.structures)
 
-    def is_unlike_example(self, values: Array) -> bool:
-        low, high = self.range
-        ours = values[np.isfinite(values)]
-        if low > 0 or high < 0:
-            return bool((ours * np.sign(low) <= 0).any())
-        return bool(low == 0 < high and (ours < 0).any())
+    def like_example(self, values: Array) -> Array:
+        low, high = self._usual.min(initial=np.inf), self._usual.max(initial=-np.inf)
+        is_odd = ((values < 0) & (low >= 0)) | ((values > 0) & (high <= 0))
+        is_odd |= (values == 0) & bool(self._usual.all())
+        if not (self._usual.any() and is_odd.any()):
+            return values
+        stand_ins = np.random.default_rng(0).uniform(low, high, values.shape)
+        return self.mend(np.where(is_odd, np.where(values == 0, stand_ins, -values), values), -1)
 
     def make(self, draw: Draw) -> Array:
         if draw.source == "ordinary" and self.is_telling:

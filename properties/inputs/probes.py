@@ -25,10 +25,13 @@ _ALONE = (
     Regime(scale=0),
     Regime(scale=1e-3),
     Regime(scale=30),
+    Regime(scale=300),
     Regime(scale=3e3),
     Regime(offset=-300),
 )
 """For one argument at a time, while the others are ordinary."""
+
+_TELLING_ALONE = (Regime(scale=300),)
 
 _MOST_ALONE = 8
 """An optimiser may take a hundred arrays, which are all treated alike."""
@@ -101,6 +104,10 @@ def _telling(
     yield plain
     rows = {**form.space.usual, **dict.fromkeys(form.space.independent[:1], len(REGIMES))}
     yield Recipe(form, rows, REGIMES, (next(odd),), revealing=True)
+    if not form.space.batch:  # An overflow counts only where one argument alone is large.
+        yield from (
+            each for each in own if each.focus is not None and each.regimes == _TELLING_ALONE
+        )
     yield from (each for each in own if each.regimes == DENSE_REGIMES)
     for regime in _TELLING_VALUES[-1:] if form.space.batch else _TELLING_VALUES:
         layout = next(odd) if regime.offset or not regime.scale else "contiguous"

@@ -14,6 +14,7 @@ from mathcheck.judging.claims import Claim
 from mathcheck.judging.precision import Array, is_identical, is_real, widen
 from mathcheck.judging.remarks import Note, NoteKind
 from mathcheck.properties.bounds import Given
+from mathcheck.properties.inputs.arguments import Origin
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.inputs.recipes import Recipe
@@ -29,6 +30,9 @@ DERIVATIVE_SLACK = 4
 
 _FEWEST_SAMPLES = 4
 """Fewer samples of a definition rule nothing out."""
+
+_COSTLY = 30
+"""The work of one run of a definition, such as a loop of some hundred steps."""
 
 _HASTY_SAMPLES = 16
 """Enough samples of a definition to settle all but ties among many elements."""
@@ -84,6 +88,9 @@ class Kernel(Protocol):
 
     @property
     def noted(self) -> dict[NoteKind, Note]: ...
+
+    @property
+    def usual_sizes(self) -> dict[object, dict[str, float]]: ...
 
     def check_deadline(self) -> None:
         """Ends the search, by raising, if its time is up."""
@@ -376,7 +383,9 @@ class Trial:
 
         `got` has each result in float64 and as it came.
         """
-        triage = Triage(case, partial(self.kernel.wider, case), partial(self._usual_size, case))
+        triage = Triage(
+            case, self._run, partial(self.kernel.wider, case), partial(self._usual_size, case)
+        )
         while True:
             estimate = estimates.latest
             expected = [estimate.expected[name] for name in got]
@@ -387,13 +396,10 @@ class Trial:
                 for each, (name, (wide, raw)) in zip(expected, got.items(), strict=True)
             ]
             is_open = _may_come_right(claims, estimate)
-            # A note needs every sample, as a failure does, but only the first of its kind.
-            is_ripe = not is_open or (self.kernel.noted and estimate.samples >= _FEWEST_SAMPLES)
-            if is_ripe and self.kernel.excuses and not all(claims):
-                kinds = frozenset(self.kernel.noted) if is_open else self.kernel.excuses
-                claims = [
-                    self._excused(triage, kinds, *each) for each in zip(got, claims, strict=True)
-                ]
+            if self.kernel.excuses and not all(claims):
+                kinds = self._kinds_to_excuse(estimate, is_open)
+                pairs = zip(got, claims, strict=True)
+                claims = [self._excused(triage, kinds, not is_open, *each) for each in pairs]
                 is_open = is_open and not all(claims)
             if not is_open or (self.hasty and estimate.samples >= _HASTY_SAMPLES):
                 self.is_final &= not is_open
@@ -401,34 +407,69 @@ class Trial:
             self.kernel.check_deadline()
             estimates.widen()
 
+    def _kinds_to_excuse(self, estimate: Estimate, is_open: bool) -> frozenset[NoteKind]:
+        """A note needs every sample, as a failure does, but only the first of its kind.
+
+        Where samples are costly, hard input is judged without them if it can be.
+        """
+        if not is_open or (self.case.is_hard and not estimate.samples and estimate.work > _COSTLY):
+            return self.kernel.excuses
+        return frozenset(self.kernel.noted if estimate.samples >= _FEWEST_SAMPLES else ())
+
     def _excused(
-        self, triage: Triage, kinds: frozenset[NoteKind], name: str, claim: Claim
+        self, triage: Triage, kinds: frozenset[NoteKind], is_sure: bool, name: str, claim: Claim
     ) -> Claim:
         if claim.holds or not (triage.case.cotangents or is_real(self.truth[name])):
             return claim
         claim, notes = triage.excused(name, claim, kinds)
-        for note in notes:
+        for note in notes if is_sure else ():
             self.kernel.noted.setdefault(note.kind, note)
         return claim
 
+    def _run(self, case: Case) -> Mapping[str, Array] | None:
+        try:
+            if case.cotangents:
+                return self.kernel.differentiate(case).gradients
+            return self.kernel.call(case).results
+        except Broken:
+            return None
+
     def _usual_size(self, case: Case, name: str) -> float:
         """The RMS of a true result or gradient, on ordinary input of the same shapes."""
-        key = Trial._usual_size, bool(case.cotangents)
-        if key not in self.memo:
-            usual = Recipe(case.form, case.sizes, source="given", cotangent=PLAIN).build(key[1])
-            arrays = {
-                name: np.resize(x, case.arrays[name].shape) for name, x in usual.arrays.items()
-            }
-            oracle = self.kernel.oracle.gradients if case.cotangents else self.kernel.oracle.values
-            self.memo[key] = {}
+        key = tuple((each, x.shape) for each, x in case.arrays.items())
+        if key not in (known := self.kernel.usual_sizes):
+            source: Origin = "given" if case.recipe else "ordinary"  # Else its shapes are new.
+            usual = Recipe(case.form, case.sizes, source=source, cotangent=PLAIN)
+            known[key] = {}
             with suppress(Inapplicable):
-                self.memo[key] = next(oracle(case.with_arrays(arrays))).expected
-        exact = self.memo[key][name].exact if name in self.memo[key] else np.zeros(1)
-        return (
-            float(np.sqrt(np.mean(np.square(exact[np.isfinite(exact)]))))
-            if np.isfinite(exact).any()
-            else 0.0
+                known[key] = _sizes_on(self.kernel.oracle, case, usual)
+        return known[key].get(name, 0.0)
+
+
+def _sizes_on(oracle: Oracle, like: Case, recipe: Recipe) -> dict[str, float]:
+    if like.recipe and like.recipe.form.space.builder:  # Its own form holds hard draws.
+        case = replace(recipe, form=like.recipe.form, sizes=like.recipe.sizes).build(
+            bool(like.cotangents)
         )
+    else:
+        case = recipe.build(bool(like.cotangents))
+    if not case.cotangents:
+        estimates = oracle.values(case)
+    else:
+        fitted = {
+            name: np.resize(g, like.cotangents[name].shape)
+            for name, g in case.cotangents.items()
+            if "?" in case.form.named[name].dims
+        }
+        estimates = oracle.gradients(case.with_arrays(fitted))
+    finite = {
+        name: it.exact[np.isfinite(it.exact)] for name, it in next(estimates).expected.items()
+    }
+    return {
+        name: float(np.sqrt(np.mean(np.square(x, dtype=float))))
+        for name, x in finite.items()
+        if x.size
+    }
 
 
 def _may_come_right(claims: list[Claim], estimate: Estimate) -> bool:

@@ -58,6 +58,20 @@ def test_operators():
     assert "_should_skip_dynamo" in vars(private.DispatchMode.__base__)
 
 
+def test_an_operators_written_arguments():
+    x, out = torch.ones(1), torch.ones(1)
+    assert private.written_by(torch.ops.aten.add.out, (x, x), {"out": out})[0] is out
+    assert private.written_by(torch.ops.aten.add.Tensor, (x, x), {}) == []
+
+
+def test_autograds_nodes():
+    y, running = torch.ones((), requires_grad=True).exp(), []
+    made = private.newest_node()
+    y.grad_fn.register_prehook(lambda gradients: running.append(private.running_node()))
+    y.backward()
+    assert (running, private.running_node()) == ([made], None)
+
+
 def test_modules():
     norm = nn.BatchNorm1d(2)
     module = nn.Sequential(norm)

@@ -37,9 +37,11 @@ class CoarseSteps(private.DispatchMode):
         is_fed = name not in operations.SHAPED_LIKE and any(map(self.have_fed, operands))
         if func is private.READS_A_NUMBER and operands[0].is_floating_point():
             self._has_lost_track |= is_fed
-        dtypes = [_dtype(each) for each in operands]
+        dtypes, sizes = [*map(_dtype, operands)], [each.numel() for each in operands]
         for output in outputs:
-            if is_fed or self._has_lost_track or operations.is_coarse(name, dtypes, _dtype(output)):
+            is_product = operations.is_product(name, sizes, output.numel())
+            is_coarse = is_product or operations.rounds_to_half(name, dtypes, _dtype(output))
+            if is_fed or self._has_lost_track or is_coarse:
                 self._fed[output.untyped_storage()] = True
         return result
 

@@ -110,7 +110,7 @@ class Noisy(private.DispatchMode):
         if func.is_view:
             self._noise.trace.constants.update(each for each in args[2:] if type(each) is int)
             return func(*args, **kwargs)
-        tensors = _tensors([*args, *kwargs.values()])
+        tensors = tensors_in([*args, *kwargs.values()])
         width = max(
             (self._widths.get(_storage(each), Width.FREE) for each in tensors), default=Width.FREE
         )
@@ -120,7 +120,7 @@ class Noisy(private.DispatchMode):
             return self._added_apart(func, name, *args, **kwargs)
         width = self._noise.width_of(name, width)
         result = self._run(func, args, kwargs, width is Width.NARROW)
-        outputs = _tensors([result])
+        outputs = tensors_in([result])
         self._noise.trace.made(sum(each.numel() for each in outputs))
         self._widths.update(dict.fromkeys(map(_storage, outputs), width))
         return result
@@ -168,12 +168,12 @@ class Noisy(private.DispatchMode):
             args = _shaken(noise, args, error, name in operations.PRODUCTS)
         result = func(*args, **kwargs)
         operands += [each for each in args if type(each) is float]
-        for output in filter(_is_wide, _tensors([result])):
+        for output in filter(_is_wide, tensors_in([result])):
             noise.disturb(output.detach().numpy(), name, operands, is_narrow, terms)
         if operands and (term := _cancelled_when_wide(func, name, args, result)) is not None:
-            values = _tensors([result])[0].detach().numpy()
+            values = tensors_in([result])[0].detach().numpy()
             values += noise.fine * term * noise.uniform(values.shape)
-        for output in (each for each in _tensors([result]) if each.is_complex()):
+        for output in (each for each in tensors_in([result]) if each.is_complex()):
             # Each part is rounded at the size of the whole number.
             values = output.detach().numpy()
             size = np.array(abs(values))
@@ -184,14 +184,14 @@ class Noisy(private.DispatchMode):
     def _ranked(self, func: Any, args: Any, kwargs: Any) -> Any:
         """The true values, and the indices with ties broken at random."""
         result, x = func(*args, **kwargs), args[0]
-        outputs = _tensors([result])
+        outputs = tensors_in([result])
         gives_indices = len(outputs) > 1 or func.__name__.startswith("arg")
         is_settled = kwargs.get("stable") and not x.is_floating_point()
         if is_settled or not gives_indices:
             return result
         values = (x.detach().double() if x.is_floating_point() else x.long()).numpy()
         untied = func(torch.from_numpy(self._noise.untied(values)), *args[1:], **kwargs)
-        outputs[-1].copy_(_tensors([untied])[-1])
+        outputs[-1].copy_(tensors_in([untied])[-1])
         return result
 
 
@@ -232,7 +232,7 @@ def _shaken(noise: Noise, args: Any, error: float, is_product: bool) -> list[Any
     return copies
 
 
-def _tensors(values: Iterable[Any]) -> list[Any]:
+def tensors_in(values: Iterable[Any]) -> list[Any]:
     parts = (each if isinstance(each, tuple | list) else [each] for each in values)
     return [each for part in parts for each in part if isinstance(each, torch.Tensor)]
 

@@ -1,16 +1,16 @@
 """Float64 twins for PyTorch's tensors, in the forward and the backward pass."""
 
-from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
 from mathcheck.frames import Line
-from mathcheck.frameworks.foreign import ForeignKernel
+from mathcheck.frameworks.foreign import ForeignKernel, not_stopping
 from mathcheck.frameworks.rounding import CannotWiden, Rounding
 from mathcheck.frameworks.torch import private
-from mathcheck.frameworks.torch.tracing import default_dtype, is_custom_op
+from mathcheck.frameworks.torch.tracing import default_dtype, is_custom_op, tensors_in
 
 _WIDER = {
     **dict.fromkeys((torch.float16, torch.bfloat16, torch.float32), torch.float64),
@@ -48,36 +48,46 @@ class Twins(private.DispatchMode):
         return twin.as_strided(value.shape, value.stride(), value.storage_offset())
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        if is_custom_op(func):
-            raise ForeignKernel
-        if func.is_view or torch.Tag.inplace_view in func.tags or "empty" in func.__name__:
+        with not_stopping():  # These steps are mathcheck's own, and watching them takes long.
+            return self._step(func, args, kwargs or {})
+
+    def _step(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if _has_no_values(func):
             return func(*args, **kwargs)
+        self._rounding.step()
         line = self._line()
         rounds = self._rounding.rounds(line)
-        operands, structure = private.flatten((args, kwargs))
-        if rounds and not any(each.untyped_storage() in self._twins for each in _tensors(operands)):
+        operands = tensors_in([*args, *kwargs.values()])
+        if rounds and not any(each.untyped_storage() in self._twins for each in operands):
             return func(*args, **kwargs)
 
-        written = [*_tensors(private.written_by(func, args, kwargs))]
-        twins = {id(each): self._to_write_to(each) for each in written}
-        wide_args, wide_kwargs = private.unflatten(
-            [twins[id(each)] if id(each) in twins else self.widened(each) for each in operands],
-            structure,
+        written = (
+            tensors_in(private.written_by(func, args, kwargs))
+            if private.writes_in_place(func)
+            else []
         )
+        twins = {id(each): self._to_write_to(each) for each in written}
+
+        def widened(value: Any) -> Any:
+            if type(value) in (list, tuple):
+                return type(value)(map(widened, value))
+            return twins[id(value)] if id(value) in twins else self.widened(value)
+
         try:
             with default_dtype(torch.float64):
-                wide = func(*wide_args, **wide_kwargs)
+                wide = func(*map(widened, args), **{key: widened(x) for key, x in kwargs.items()})
         except Exception as error:
             raise CannotWiden from error
         real = func(*args, **kwargs)
         for each in written:
-            self._settle(each, twins[id(each)], line, rounds)
+            self._settle(each, twins[id(each)], line, rounds, is_new=False)
         if written:
             return real
-        results, structure = private.flatten(real)
-        pairs = zip(results, private.flatten(wide)[0], strict=True)
-        return private.unflatten([self._settle(*each, line, rounds) for each in pairs], structure)
+        if isinstance(real, tuple | list):
+            return type(real)(
+                self._settle(*each, line, rounds) for each in zip(real, wide, strict=True)
+            )
+        return self._settle(real, wide, line, rounds)
 
     def _line(self) -> Line | None:
         if not self._rounding.at:
@@ -99,7 +109,9 @@ class Twins(private.DispatchMode):
             self._twins[storage] = dtype, tensor.new_empty(0, dtype=dtype).set_(storage).double()
         return self.widened(tensor)
 
-    def _settle(self, real: Any, wide: Any, line: Line | None, rounds: bool) -> Any:
+    def _settle(
+        self, real: Any, wide: Any, line: Line | None, rounds: bool, is_new: bool = True
+    ) -> Any:
         """One result of a step, with its twin's values."""
         if not isinstance(real, torch.Tensor):
             return wide
@@ -108,11 +120,28 @@ class Twins(private.DispatchMode):
             self._rounding.keeps_a_rounding |= real.is_floating_point() and real.itemsize == 1
             return real
         if line and not rounds and ((real != wide) & (wide == wide)).any():
-            self._rounding.note_loss(line, bool((real.isinf() & wide.isfinite()).any()))
-        if not rounds or real.untyped_storage() in self._twins:
-            self._to_write_to(real).copy_(real if rounds else wide)
+            self._rounding.note_loss(
+                line, torch.finfo(real.dtype).eps, bool((real.isinf() & wide.isfinite()).any())
+            )
+        self._rounding.meter.made(real.numel())
+        if rounds and not is_new:
+            wide.copy_(real)
+        elif is_new and not rounds and _is_alone(real) and _is_alone(wide):
+            self._twins[real.untyped_storage()] = real.dtype, wide.double().view(-1)
+        elif is_new and not rounds:
+            self._to_write_to(real).copy_(wide)
         return real
 
 
-def _tensors(tree: Any) -> Iterator[Any]:
-    return (each for each in private.flatten(tree)[0] if isinstance(each, torch.Tensor))
+@cache
+def _has_no_values(func: Any) -> bool:
+    """Whether it only makes a view, or room."""
+    if is_custom_op(func):
+        raise ForeignKernel
+    return bool(func.is_view or torch.Tag.inplace_view in func.tags or "empty" in func.__name__)
+
+
+def _is_alone(tensor: Any) -> bool:
+    """Whether it is all of its storage, in order, as most results are."""
+    is_whole = tensor.untyped_storage().nbytes() == tensor.numel() * tensor.itemsize
+    return bool(is_whole and tensor.is_contiguous() and tensor.is_floating_point())

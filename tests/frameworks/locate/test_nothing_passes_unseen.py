@@ -410,3 +410,22 @@ def test_inputs_that_the_first_release_saved_still_open(tmp_path):
     assert mathcheck.replay_module(nn.SiLU(), nn.SiLU(), loaded).ok
     with pytest.raises(AssertionError, match="has_the_right_formula"):
         mathcheck.replay_module(nn.Tanh(), nn.SiLU(), loaded)
+
+
+def test_an_encoders_padding_excuses_no_token_of_a_decoder_that_has_no_mask():
+    class Stack(nn.Module):
+        def forward(self, x, attention_mask=None, encoder_attention_mask=None):
+            return x.tanh()
+
+    class Translator(nn.Module):
+        def __init__(self, last):
+            super().__init__()
+            self.encoder, self.decoder, self.last = Stack(), Stack(), last
+
+        def forward(self, x, attention_mask):
+            memory = self.encoder(x, attention_mask=attention_mask)
+            y = self.decoder(x + memory[:, :1], encoder_attention_mask=attention_mask)
+            return y * torch.tensor([1, 1, 1, self.last])[:, None]
+
+    args = X.reshape(8, 4, 16), torch.tensor([[1, 1, 1, 0]] * 8)
+    assert faults(Translator(2.0), Translator(1.0), args) == [("", "has_the_right_formula")]
