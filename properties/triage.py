@@ -99,7 +99,7 @@ class Triage:
         size, allowed = max(peak, usual), np.broadcast_to(claim.allowed, claim.got.shape)
         is_hopeless = (
             peak > precision.max / masks.HEADROOM
-            or allowed[claim.judged].max() > _ILL_CONDITIONED * size
+            or allowed[claim.judged].max() > _ILL_CONDITIONED * size > 0
         )
         # The inverse of a triangle grows exponentially with its elements.
         is_insane = self._has_triangle and peak > _SANE * usual

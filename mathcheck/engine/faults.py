@@ -68,16 +68,17 @@ class Experiment:
 
     def fault(self) -> Fault | None:
         """It cannot be told unless twins that round at every step fail as the real run does."""
-        real = Rounding(lambda line: True)
-        if not (self._left(None, real) or 0) > _MENDED:
+        if not (self._left(lambda line: True) or 0) > _MENDED:
             return None
-        rounding = Rounding()
+        rounding = Rounding(lambda line: False)
         left = self._left(None, rounding)
         if left is None or (left > _GONE and rounding.keeps_a_rounding):
             return None
         # What overflows the dtype may overflow float64 as well.
-        is_lost = all(~np.isfinite(self.claims[name].got[it]).any() for name, it in self.wrong.items())
-        return "precision" if left <= _GONE or (is_lost and real.overflowed) else "formula"
+        is_lost = all(
+            ~np.isfinite(self.claims[name].got[it]).any() for name, it in self.wrong.items()
+        )
+        return "precision" if left <= _GONE or (is_lost and rounding.overflowed) else "formula"
 
     def lossy_line(self) -> Line | None:
         """Where a value first overflows, or the line that must keep its digits, or else the last of

@@ -107,7 +107,7 @@ def _other_lengths(kernel: BoundKernel, form: Form, length: int) -> Iterator[int
         for n in _PAST_A_BLOCK
         if n > 2 * length and _resized(form, length, n).elements(form.space.usual) <= _MOST_ELEMENTS
     )
-    wishes = (2 * length, length + 1, length // 2, length - 1, 3 * length, *beyond, 1)
+    wishes = (2 * length, length + 1, length // 2, length - 1, 3 * length, *beyond, 3, 1)
     declared = form.with_space(lengths=("length",))
     fitted = (kernel.limits.fit(declared, {"length": n})["length"] for n in wishes if n > 0)
     return (n for n in dict.fromkeys(fitted) if n != length)

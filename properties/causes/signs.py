@@ -36,7 +36,9 @@ def side_effect(evidence: Evidence) -> Iterator[Cause]:
             "Write to a new array (x = x - m, not x -= m), or declare Limits(in_place=True).",
             allowed_by={"in_place": True},
         )
-    elif law is universal.runs and _returns_nothing_but_writes(evidence.smallest):
+    elif law is universal.runs and any(
+        map(_returns_nothing_but_writes, (evidence.smallest, *evidence.failing))
+    ):
         yield Cause(
             "It returns nothing, and writes into the caller's arrays.",
             "Return the result, or declare Limits(in_place=True).",

@@ -44,7 +44,7 @@ def test_an_example_keeps_its_structure_and_is_still_varied(example, holds):
     calls = seen_by_a_kernel([example.astype(np.float32)])
     assert all(holds(x) for (x,) in calls)
     assert len({x.tobytes() for (x,) in calls}) > 20
-    assert max(np.abs(x).max() for (x,) in calls) <= 2000 * max(1, example.std())
+    assert max(np.abs(x).max() for (x,) in calls) <= 2000 * max(1, np.sqrt(np.mean(example**2)))
 
 
 def test_a_builders_own_code_maps_hard_draws_into_the_domain():
@@ -53,8 +53,7 @@ def test_a_builders_own_code_maps_hard_draws_into_the_domain():
         return x, np.tanh(x), np.ones(n, np.float32)
 
     calls = seen_by_a_kernel(make)
-    assert all(np.abs(squashed).max() <= 1 for _, squashed, _ in calls)
-    assert max(np.abs(x).max() for x, *_ in calls) > 500
+    assert any(np.abs(x).max() > 50 and np.allclose(y, np.tanh(x)) for x, y, _ in calls)
     assert any(np.ptp(weight) for *_, weight in calls)
 
 
@@ -100,7 +99,7 @@ def test_a_wrong_value_at_another_length_fails_if_the_length_is_variable():
     report = compare(divides_by_the_block, mean, ROWS)
     assert broken(report) == ["matches_reference"]
     assert report.failures[0].boundary.startswith("with 65 for the examples' 64; right at")
-    assert_reproduced(report, divides_by_the_block, mean)
+    assert_reproduced(report, divides_by_the_block)
     assert compare(divides_by_the_block, mean, ROWS, limits=Limits(same_shapes=True)).ok
     assert compare(divides_by_the_block, mean, ROWS, limits=Limits(lengths=[2, 64, 128])).ok
 

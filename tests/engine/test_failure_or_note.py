@@ -38,7 +38,7 @@ def test_an_example_as_it_was_given_is_never_excused():
     tiny = np.linspace(1e-6, 2e-6, 16, dtype=np.float32)
     report = compare(tanh_by_exp, np.tanh, [tiny])
     assert broken(report) == ["matches_reference"]
-    assert_reproduced(report, tanh_by_exp, np.tanh)
+    assert_reproduced(report, tanh_by_exp)
 
 
 def test_a_wrong_formula_fails_on_any_input_however_small_its_error():
@@ -50,8 +50,9 @@ def test_a_wrong_formula_fails_on_any_input_however_small_its_error():
 
 
 def one_pass_variance(x):
-    mean = x.mean(-1)
-    return (x * x).mean(-1) - mean * mean  # Here.
+    doubled = 2 * x
+    variance = (doubled * doubled).mean(-1) - doubled.mean(-1) ** 2  # Here.
+    return variance / 4
 
 
 def naive_softmax(x):
