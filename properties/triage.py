@@ -69,43 +69,40 @@ class Triage:
 
     def _fragile(self, name: str, claim: Claim) -> Array:
         if self.case.is_hard:
-            harmless = self._is_harmless_on_hard_input(name, claim)
+            harmless, is_hopeless = self._on_hard_input(name, claim)
         else:
             # Among many ordinary elements, some lie so near 0 that no digit of them counts.
-            error, allowed = _error(claim), np.broadcast_to(claim.allowed, claim.got.shape)
-            harmless = error <= np.median(allowed[claim.judged])
-        return (
-            harmless & self._is_rounding(name, claim)
-            if (harmless & (claim.shares > 1)).any()
-            else harmless
-        )
+            allowed = np.broadcast_to(claim.allowed, claim.got.shape)
+            harmless, is_hopeless = (
+                _error(claim) <= np.median(allowed[claim.judged]),
+                np.asarray(False),
+            )
+        if (harmless & ~is_hopeless & (claim.shares > 1)).any():
+            return harmless & self._is_rounding(name, claim) | is_hopeless
+        return is_hopeless
 
-    def _is_harmless_on_hard_input(self, name: str, claim: Claim) -> Array:
-        is_gradient, precision = (
-            bool(self.case.cotangents),
-            claim.precision or self.case.form.precision,
-        )
-        usual = self.usual_size(name)
-        if is_gradient:
-            usual *= max(np.abs(widen(g)).max(initial=0) for g in self.case.cotangents.values())
-        peak = np.abs(claim.expected).max(
-            where=np.isfinite(claim.expected) & claim.judged, initial=0
-        )
+    def _on_hard_input(self, name: str, claim: Claim) -> tuple[Array, Array]:
+        """Where a rounding error would be harmless, and where even float64 has too few digits."""
+        precision, usual = claim.precision or self.case.form.precision, self.usual_size(name)
+        if cotangents := self.case.cotangents.values():
+            usual *= max(np.abs(widen(g)).max(initial=0) for g in cotangents)
+        is_known = np.isfinite(claim.expected) & claim.judged
+        peak = np.abs(claim.expected).max(where=is_known, initial=0)
+        size, is_lost = max(peak, usual), ~np.isfinite(claim.got)
+
         share = _WRECKED_EPS * precision.eps if precision.is_half else _WRECKED
-        is_wrecked = ~(_error(claim) <= share * max(peak, usual))
         # It takes two large arguments to make scores of 1e8, which no caller does.
-        is_far_fetched = len(self.case.large) > 1 and (is_gradient or ~np.isfinite(claim.got))
+        is_far_fetched = len(self.case.large) > 1 and (bool(cotangents) or is_lost)
+        harmless = (_error(claim) <= share * size) | is_far_fetched
+
         # Where the truth overflows or has no digit, NaN may spread anywhere.
-        size, allowed = max(peak, usual), np.broadcast_to(claim.allowed, claim.got.shape)
-        is_hopeless = (
-            peak > precision.max / masks.HEADROOM
-            or allowed[claim.judged].max() > _ILL_CONDITIONED * size > 0
+        allowed = np.broadcast_to(claim.allowed, claim.got.shape)[claim.judged].max()
+        has_no_digits = (
+            peak > precision.max / masks.HEADROOM or allowed > _ILL_CONDITIONED * size > 0
         )
         # The inverse of a triangle grows exponentially with its elements.
         is_insane = self._has_triangle and peak > _SANE * usual
-        return np.asarray(
-            ~is_wrecked | is_far_fetched | is_insane | (is_hopeless & ~np.isfinite(claim.got))
-        )
+        return np.asarray(harmless), np.asarray((has_no_digits & is_lost) | is_insane)
 
     @property
     def _has_triangle(self) -> bool:

@@ -6,7 +6,6 @@ from functools import cached_property, partial
 
 from mathcheck.definitions import differences
 from mathcheck.definitions.definition import Definition
-from mathcheck.definitions.sampler import Sampler
 from mathcheck.judging.precision import DTYPES, FLOAT32, Array
 from mathcheck.judging.remarks import Gap
 from mathcheck.judging.residuals import Baseline
@@ -15,6 +14,7 @@ from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.forms import Form
 from mathcheck.properties.laws.law import Inapplicable
 from mathcheck.properties.oracle import Estimate
+from mathcheck.tolerance.sampler import Sampler
 
 
 @dataclass

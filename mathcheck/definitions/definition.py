@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from mathcheck import frameworks
 from mathcheck.frameworks.base import Arrays, Framework, Prepared, Tracing
-from mathcheck.frameworks.noise import Noise
-from mathcheck.judging.precision import DTYPES, FLOAT64, REALS, Array, Precision, is_real, widen
+from mathcheck.judging.precision import DTYPES, FLOAT64, Array, Precision, is_real, widen
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.forms import Form
+from mathcheck.tolerance.noise import Noise
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,10 @@ class Definition:
     framework: Framework
     casts: bool = False
 
+    @property
+    def work(self) -> float:
+        return self.framework.work
+
     def run(self, case: Case, working: Precision = FLOAT64, noise: Noise | None = None) -> Run:
         """With every real argument widened to `working`, and every cast to a wide dtype undone."""
         framework, form = self.framework, case.form
@@ -61,9 +65,9 @@ class Definition:
             for name in form.repeated & case.cotangents.keys():
                 copies[name] *= repeats.counts(copies[name].ndim)
         arrays = {name: framework.from_numpy(values) for name, values in copies.items()}
-        narrow = [*narrowest(form), *case.cotangents]
+        narrow = [*form.narrow_arguments, *case.cotangents]
         reals = [name for name in form.inputs if is_real(case.args[name])]
-        wide = [name for name in reals if name not in narrow and is_mixed(form)]
+        wide = [name for name in reals if name not in narrow and form.is_mixed]
         how = Tracing(working, form.dtype, _dtypes_to_upcast(form), noise, narrow, wide, self.casts)
 
         def forward(args: Arrays) -> Arrays:
@@ -125,22 +129,6 @@ class Definition:
         if not all(is_real(each) or each.dtype.kind in "iub" for each in values.values()):
             raise TypeError("it returns no array of numbers that are real or whole")
         return values
-
-
-def narrowest(form: Form) -> list[str]:
-    """The real arguments that are as narrow as the result, or if none is, all of them."""
-    reals = {
-        each.name: Precision.of(dtype)
-        for each in form.arguments
-        if (dtype := form.dtype_of(each)) in REALS and each.role != "out"
-    }
-    eps = form.narrowest.eps if is_mixed(form) else form.precision.eps
-    return [name for name, its in reals.items() if its.eps >= eps] or [*reals]
-
-
-def is_mixed(form: Form) -> bool:
-    """Whether the results are wide beside a narrow argument, as master weights are."""
-    return form.dtype.eps == form.precision.eps < form.narrowest.eps
 
 
 def _dtypes_to_upcast(form: Form) -> set[str]:

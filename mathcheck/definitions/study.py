@@ -15,7 +15,6 @@ from mathcheck.definitions.reach import BLIND_REACH, GROWTH, reach
 from mathcheck.definitions.signature import Declared, output_dims, with_sizes
 from mathcheck.errors import CannotCheck, located, most_telling
 from mathcheck.frameworks.base import Prepared
-from mathcheck.frameworks.noise import Noise, Trace
 from mathcheck.judging.dtypes import WIDE
 from mathcheck.judging.precision import DTYPES, FLOAT8, Array, Precision, is_real, widen
 from mathcheck.properties.inputs.cases import Case
@@ -26,6 +25,7 @@ from mathcheck.properties.inputs.regimes import PLAIN, Regime
 from mathcheck.properties.inputs.shapes import Dims, Sizes
 from mathcheck.properties.inputs.space import ELEMENTWISE_SCALES, Draws
 from mathcheck.properties.laws.law import Inapplicable
+from mathcheck.tolerance.noise import Noise, Trace
 
 _BLOCK = 32
 """A length that most definitions take, whatever they divide it by."""

@@ -72,6 +72,7 @@ class Search:
     def run(self, cases: Iterable[Case]) -> None:
         for case in cases:
             is_misshapen = (runs, False) in self.leads or (has_right_shape, False) in self.leads
+            is_misshapen |= bool(self.broken and self.refused_sizes)
             if is_misshapen and case.size > _MISSHAPEN and self.tally.turns:
                 continue
             if case.layouts and any(takes_layout for _, takes_layout in self.leads):
@@ -145,10 +146,10 @@ class Search:
         sizes = self.kernel.runs_at.get(recipe.form)
         if sizes is not None and recipe.sizes != sizes:
             with suppress(Inapplicable):
-                usual = Recipe(recipe.form, recipe.sizes, source="given").build(
-                    bool(case.cotangents)
-                )
-                if _raised(Trial(self.kernel, usual).judge([runs, gradient_runs])):
+                # An error that breaks the device comes back at every size.
+                if self._raises_at(recipe.sizes, case, recipe) and not self._raises_at(
+                    sizes, case, recipe
+                ):
                     self.refused_sizes.append((recipe.sizes, str(error)))
                     return True
         is_outside = case.unlike_examples or (case.form.has_examples and error.is_deliberate)
@@ -160,6 +161,10 @@ class Search:
             self.kernel.noted.setdefault("fragile", Note("fragile", f"on hard input, {error}"))
             return True
         return False
+
+    def _raises_at(self, sizes: Sizes, case: Case, recipe: Recipe) -> bool:
+        usual = Recipe(recipe.form, sizes, source="given").build(bool(case.cotangents))
+        return bool(_raised(Trial(self.kernel, usual).judge([runs, gradient_runs])))
 
     def _is_due(self, law: Law, case: Case) -> bool:
         turn = self.tally.turns

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mathcheck.errors import CannotCheck
-from mathcheck.frameworks.noise import Noise, Width
 from mathcheck.frameworks.numpy_tracing import FollowedArray, TracedArray
 from mathcheck.frameworks.numpy_twins import Twin, making_twins, twin_of
 from mathcheck.frameworks.rounding import Rounding
@@ -18,6 +17,7 @@ from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.forms import Form
 from mathcheck.properties.inputs.layouts import LAYOUTS
 from mathcheck.properties.laws.law import Law
+from mathcheck.tolerance.noise import Noise, Width
 
 Function = Callable[..., Any]
 

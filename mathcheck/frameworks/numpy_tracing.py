@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from mathcheck.frameworks import operations
-from mathcheck.frameworks.noise import Noise, Width
 from mathcheck.judging.precision import is_real
 from mathcheck.properties import trees
+from mathcheck.tolerance import operations
+from mathcheck.tolerance.noise import Noise, Width
 
 
 class TracedArray(np.ndarray[Any, Any]):
@@ -158,7 +158,10 @@ def _disturbed(
     terms = operations.terms_summed(name, [x.shape for x in reals], axis if is_axis else None)
     operands: list[Any] = [each.copy() for each in reals] if in_place else reals
     if error := noise.on_operands(name, terms):
-        args = [noise.shaken(x, error) if any(x is each for each in reals) else x for x in args]
+        args = [
+            noise.shake_operand(np.array(x), name, error) if any(x is each for each in reals) else x
+            for x in args
+        ]
     result = function(*args, **keywords)
     if not (isinstance(result, np.ndarray | np.floating) and result.dtype.kind == "f"):
         return result

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from mathcheck.judging import dtypes
-from mathcheck.judging.precision import FLOAT32, FLOAT64, Precision
+from mathcheck.judging.precision import FLOAT32, FLOAT64, REALS, Precision
 from mathcheck.properties import trees
 from mathcheck.properties.inputs.arguments import HELD, Argument, Domain
 from mathcheck.properties.inputs.repeats import Repeats
@@ -147,6 +147,22 @@ class Form:
         """Among the dtype under test and the arguments', leaving float8 aside."""
         names = (self.dtype.name, *map(self.dtype_of, self.arguments))
         return (dtypes.coarsest(names) or self.dtype).like(self.precision)
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether the results are wide beside a narrow argument, as master weights are."""
+        return self.dtype.eps == self.precision.eps < self.narrowest.eps
+
+    @cached_property
+    def narrow_arguments(self) -> list[str]:
+        """The real ones that are as narrow as the result, or if none is, all of them."""
+        reals = {
+            each.name: Precision.of(dtype)
+            for each in self.arguments
+            if (dtype := self.dtype_of(each)) in REALS and each.role != "out"
+        }
+        eps = self.narrowest.eps if self.is_mixed else self.precision.eps
+        return [name for name, its in reals.items() if its.eps >= eps] or [*reals]
 
     @cached_property
     def backward(self) -> "Form":

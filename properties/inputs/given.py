@@ -104,7 +104,9 @@ class Example(Real):
         moved = picked + _JITTER * np.minimum(np.abs(picked), self.own.std()) * draw.rng.uniform(
             -1, 1, picked.shape
         )
-        scaled = moved.clip(self.own.min(), self.own.max()) * draw.regimes[0].scale
+        # Smaller values would pile up at the end of a range that lacks 0, and all round alike.
+        scale = draw.regimes[0].scale if self.low <= 0 <= self.high else 1
+        scaled = moved.clip(self.own.min(), self.own.max()) * scale
         return np.asarray(scaled.clip(self.low, self.high))
 
     def mend(self, values: Array, axis: int) -> Array:

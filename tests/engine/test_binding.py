@@ -75,14 +75,16 @@ def test_a_refused_rank_is_a_note():
     )
 
 
-def test_a_refused_length_is_a_failure():
+def test_a_refused_length_is_said_and_the_others_are_checked():
     def round_only(x):
         if x.shape[-1] % 64:
             raise ValueError("ragged")
         return row_softmax(x)
 
-    (failure,) = check(round_only, "softmax").failures
-    assert (failure.law, failure.detail) == ("runs", "it raised ValueError: ragged")
+    report = check(round_only, "softmax")
+    assert report.ok
+    assert any("not checked" in note and "ValueError: ragged" in note for note in report.notes)
+    assert not check(lambda x: 2 * round_only(x), "softmax").ok
 
 
 def single_only(x):
@@ -92,7 +94,9 @@ def single_only(x):
 
 
 def test_a_refused_dtype_is_never_a_pass():
-    with pytest.raises(CannotCheck, match=r"float16 \(it raised TypeError: float32 only\)"):
+    with pytest.raises(
+        CannotCheck, match=r"float16 \(it raised TypeError: float32 only, at .*py:\d+\)"
+    ):
         check(single_only, "sigmoid", dtype=["fp16", np.float32])
     report = check(lambda x: -single_only(x), "sigmoid", dtype=["fp16", np.float32])
     assert [each.status for each in report.verdicts] == ["not checked", "failed"]
@@ -189,4 +193,5 @@ def test_a_refused_value_of_an_option_is_said():
         return reference.gelu(x)
 
     notes = check(gelu, "gelu", effort=0.1).notes
-    assert "not checked: approximate=True (it raised AssertionError: exact only)" in notes
+    said = f"not checked: approximate=True (it raised AssertionError: exact only, at {__file__}:"
+    assert any(note.startswith(said) for note in notes)

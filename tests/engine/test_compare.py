@@ -313,7 +313,7 @@ def raises(n=4):
         (["n: 0..300 uint8"], "uint8 holds 0 to 255"),
         (["n", "m: out"], "dimension m, which no input has"),
         ([np.ones(3, complex)], "real or whole"),
-        (raises, r"The builder raised KeyError: 'no such size', when called with \(n=4\)"),
+        (raises, r"The builder raised KeyError: 'no such size', at .*, when called with \(n=4\)"),
         (lambda n: (np.ones(n),), "parameter n has no default"),
         (lambda: (1, 2), "hold no array"),
         (strategies.builds(raises), "The strategy raised KeyError"),

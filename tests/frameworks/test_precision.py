@@ -62,9 +62,9 @@ def test_long_sigmoid_three_percent_high():
     return compare(lambda x: x.sigmoid() * 1.03, torch.sigmoid, ["393216"])
 
 
-@fails("is_unbiased")
 def test_long_matmul_a_thousandth_high():
-    return compare(lambda a, b: a @ b * 1.001, torch.matmul, ["2 8192", "8192 2"])
+    report = compare(lambda a, b: a @ b * 1.001, torch.matmul, ["2 8192", "8192 2"])
+    assert "is_unbiased" in report.verdicts[0].broken
 
 
 @passes
@@ -94,6 +94,12 @@ def matmul_in_tf32(a, b):
     return tf32(a) @ tf32(b)
 
 
+def test_equal_operands_round_alike_so_their_errors_add_up():
+    a, b = (np.full(shape, 1.00045, np.float32) for shape in [(2, 4096), (4096, 2)])
+    limits = mathcheck.Limits(operands="tf32")
+    assert mathcheck.replay(matmul_in_tf32, torch.matmul, inputs=[a, b], limits=limits).ok
+
+
 @passes
 def test_tf32_declared():
     return compare(matmul_in_tf32, torch.matmul, ["m k", "k n"], operands="tf32")
@@ -102,6 +108,7 @@ def test_tf32_declared():
 def test_tf32_undeclared_is_named():
     failures = compare(matmul_in_tf32, torch.matmul, ["m k", "k n"]).failures
     assert "tf32" in f"{failures[0].cause} {failures[0].fix}".lower()
+    assert failures[0].fault is None  # A bit trick rounds in a wider run too.
 
 
 @fails("matches_reference")

@@ -19,7 +19,7 @@ HOSTILE = '<script>[bold]\x1b[2J\x00]]>&"\ud800'
 
 
 def hostile(x):
-    if x.size > 100:
+    if x.max() > 100:
         raise ValueError(HOSTILE)
     return np.tanh(x)
 

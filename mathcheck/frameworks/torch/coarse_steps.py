@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
-from mathcheck.frameworks import operations
 from mathcheck.frameworks.torch import private
+from mathcheck.tolerance import operations
 
 
 class CoarseSteps(private.DispatchMode):

@@ -11,9 +11,9 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from mathcheck.cost import Meter
-from mathcheck.frameworks import operations
-from mathcheck.frameworks.noise import Noise, Width
 from mathcheck.frameworks.torch import private
+from mathcheck.tolerance import operations
+from mathcheck.tolerance.noise import Noise, Width
 
 _CASTS = {
     torch.Tensor.half: torch.float16,
@@ -165,7 +165,7 @@ class Noisy(private.DispatchMode):
         if private.writes_in_place(func):
             operands = [each.copy() for each in operands]
         elif name in operations.KNOWN and (error := noise.on_operands(name, terms)):
-            args = _shaken(noise, args, error, name in operations.PRODUCTS)
+            args = _shaken(noise, args, error, name)
         result = func(*args, **kwargs)
         operands += [each for each in args if type(each) is float]
         for output in filter(_is_wide, tensors_in([result])):
@@ -218,17 +218,19 @@ def _cancelled_when_wide(func: Any, name: str, args: Any, result: Any) -> Any:
     return cancelled(args[0].detach().numpy()) if cancelled and is_forward else None
 
 
-def _shaken(noise: Noise, args: Any, error: float, is_product: bool) -> list[Any]:
+def _shaken(noise: Noise, args: Any, error: float, name: str) -> list[Any]:
     """In a product with a large weight, the other factor carries the errors of both."""
     factors = sorted((each for each in args if _is_wide(each) and each.ndim > 1), key=torch.numel)
-    is_spared = is_product and len(factors) == 2 and factors[1].numel() > _LARGE_WEIGHT
+    is_spared = (
+        name in operations.PRODUCTS and len(factors) == 2 and factors[1].numel() > _LARGE_WEIGHT
+    )
     is_spared = is_spared and factors[0].numel() < factors[1].numel()
     copies = [
         each.detach().clone() if _is_wide(each) and not (is_spared and each is factors[1]) else each
         for each in args
     ]
     for copy in (new for new, old in zip(copies, args, strict=True) if new is not old):
-        noise.shake(copy.numpy(), error * math.sqrt(1 + is_spared))
+        noise.shake_operand(copy.numpy(), name, error * math.sqrt(1 + is_spared))
     return copies
 
 

@@ -52,6 +52,7 @@ class Twins(private.DispatchMode):
             return self._step(func, args, kwargs or {})
 
     def _step(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        self._rounding.keeps_a_rounding |= func is torch.ops.aten.view.dtype  # As bit tricks may.
         if _has_no_values(func):
             return func(*args, **kwargs)
         self._rounding.step()

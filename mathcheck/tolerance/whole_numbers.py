@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mathcheck.frameworks.noise import Trace
 from mathcheck.judging.precision import Array
 from mathcheck.properties.oracle import Expected, repeated
+from mathcheck.tolerance.noise import Trace
 
 _MANY_WAYS = 16
 """An index that moves further than this, in most samples, has more ties than they can show."""

@@ -9,13 +9,10 @@ definition's error in float32, which shows what happens inside library calls.
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from mathcheck.definitions.definition import Definition, is_mixed, narrowest
-from mathcheck.definitions.whole_numbers import ObservedIntegerRange
-from mathcheck.frameworks.noise import Noise, Trace
 from mathcheck.judging.precision import (
     FIRST_ORDER,
     FLOAT32,
@@ -31,6 +28,8 @@ from mathcheck.judging.residuals import Baseline
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.laws.law import Inapplicable
 from mathcheck.properties.oracle import Estimate, Expected
+from mathcheck.tolerance.noise import Noise, Trace
+from mathcheck.tolerance.whole_numbers import ObservedIntegerRange
 
 Results = Mapping[str, Array]
 
@@ -69,6 +68,25 @@ _NUDGE = 1e-30
 """Moves an exact 0 to one side of a kink, and changes no value that a dtype could show."""
 
 
+class Run(Protocol):
+    @property
+    def returned(self) -> Results: ...
+
+    @property
+    def results(self) -> Results: ...
+
+    @property
+    def gradients(self) -> Results: ...
+
+
+class Definition(Protocol):
+    @property
+    def work(self) -> float:
+        """What a call costs at the least, in a budget's units."""
+
+    def run(self, case: Case, working: Precision, noise: Noise | None) -> Run: ...
+
+
 class Sampler:
     def __init__(
         self,
@@ -83,11 +101,11 @@ class Sampler:
         self._exact = exact or self._run(case, FLOAT64)
         if not self._exact:  # The definition says what is valid.
             raise Inapplicable
-        self._work = definition.framework.work
+        self._work = definition.work
         is_half = self._precision.is_half
         self._fine = _WIDE_ROUNDINGS * self._precision.accumulator.eps
         self._delta = self._precision.eps if is_half else self._fine
-        self._step = case.form.narrowest.eps if is_mixed(case.form) else self._delta
+        self._step = case.form.narrowest.eps if case.form.is_mixed else self._delta
         self._trace = Trace(jumps=not is_traceable)
         self._keeps_range = False
         """Whether noise has made it raise, as it does when a probability goes past 1."""
@@ -129,7 +147,7 @@ class Sampler:
         """The errors are drawn far smaller than a rounding and scaled up, so none crosses a
         jump."""
         precision, accumulator = self._precision, self._precision.accumulator
-        narrow = self._case.form.narrowest if is_mixed(self._case.form) else precision
+        narrow = self._case.form.narrowest if self._case.form.is_mixed else precision
         shrink = FIRST_ORDER / narrow.eps
 
         def drawn(seed: int, sign: int, scale: float) -> tuple[dict[str, Array], Trace]:
@@ -139,6 +157,7 @@ class Sampler:
                 ),
                 summing=lambda terms: 0.0,
                 operands=scale * precision.operands,
+                operand_step=0.0,
                 ceiling=math.inf,
                 subnormal=scale * ROUNDING * _subnormal(precision),
                 tie=_subnormal(precision) * (scale > shrink),
@@ -235,10 +254,12 @@ class Sampler:
             sign,
             delta,
             fine
-            if narrowest(self._case.form) and (self._is_traceable or self._step != self._delta)
+            if self._case.form.narrow_arguments
+            and (self._is_traceable or self._step != self._delta)
             else delta,
             summing,
             operands=2 * precision.operands,
+            operand_step=precision.operands,
             ceiling=min(
                 precision.operand_range[1],
                 precision.max if precision.name == "float16" else math.inf,
@@ -271,7 +292,7 @@ class Sampler:
         }
 
     def _shaken(self, noise: Noise, nudged: bool) -> Case:
-        narrow, arrays = [] if is_mixed(self._case.form) else narrowest(self._case.form), {}
+        narrow, arrays = [] if self._case.form.is_mixed else self._case.form.narrow_arguments, {}
         # Either slope is right at a kink. Without tracing, this also breaks the ties at 0.
         has_indices = not self._is_traceable and not all(map(is_real, self._exact.values()))
         for name, values in self._case.args.items():

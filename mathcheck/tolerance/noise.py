@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from mathcheck.cost import Meter
-from mathcheck.frameworks import operations
 from mathcheck.judging import masks
 from mathcheck.judging.precision import FLOAT64, Array
+from mathcheck.tolerance import operations
 
 _DRAWS = 131_071
 """Errors are cut from one table of random numbers. Its length is prime, so no rows line up."""
@@ -76,6 +76,8 @@ class Noise:
     """What a sum of so many terms adds to that."""
     operands: float = 0.0
     """The relative error of the operands of a matrix product."""
+    operand_step: float = 0.0
+    """The eps to which they are really rounded first. Equal ones then err alike, and add up."""
     ceiling: float = math.inf
     """A product of operands past this has no right answer, since no kernel can hold them."""
     subnormal: float = FLOAT64.subnormal
@@ -131,6 +133,14 @@ class Noise:
         it."""
         error = self.summing(terms) + self.operands * (name in operations.PRODUCTS)
         return error if error > self.fine / 4 else 0.0
+
+    def shake_operand(self, values: Array, name: str, error: float) -> Array:
+        """In place."""
+        if self.operand_step and name in operations.PRODUCTS:
+            fraction, exponent = np.frexp(values)
+            step = self.operand_step / 2
+            values[...] = np.ldexp(np.rint(fraction / step) * step, exponent)
+        return self.shake(values, error)
 
     def shaken(self, values: Array, delta: float) -> Array:
         """The values, each off by a random share of `delta`, or of the spacing near 0."""

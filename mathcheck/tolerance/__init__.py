@@ -1,0 +1,1 @@
+"""How far a kernel may be from a definition, measured by running the definition with noise."""
