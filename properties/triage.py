@@ -11,7 +11,6 @@ from functools import cached_property
 import numpy as np
 
 from mathcheck.errors import listed
-from mathcheck.judging import masks
 from mathcheck.judging.claims import Claim
 from mathcheck.judging.precision import Array, widen
 from mathcheck.judging.remarks import Note, NoteKind
@@ -97,9 +96,7 @@ class Triage:
 
         # Where the truth overflows or has no digit, NaN may spread anywhere.
         allowed = np.broadcast_to(claim.allowed, claim.got.shape)[claim.judged].max()
-        has_no_digits = (
-            peak > precision.max / masks.HEADROOM or allowed > _ILL_CONDITIONED * size > 0
-        )
+        has_no_digits = peak > precision.max or allowed > _ILL_CONDITIONED * size > 0
         # The inverse of a triangle grows exponentially with its elements.
         is_insane = self._has_triangle and peak > _SANE * usual
         return np.asarray(harmless), np.asarray((has_no_digits & is_lost) | is_insane)
