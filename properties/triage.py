@@ -15,6 +15,7 @@ from mathcheck.judging.claims import Claim
 from mathcheck.judging.precision import Array, widen
 from mathcheck.judging.remarks import Note, NoteKind
 from mathcheck.properties.inputs.cases import Case
+from mathcheck.properties.usual_sizes import DUST
 
 _WRECKED, _WRECKED_EPS = 0.05, 32
 """An error that leaves a result useless: as a share of its size, or in eps of a half dtype."""
@@ -67,7 +68,7 @@ class Triage:
         return self.run(self.case.with_arrays(self.case.unlike_examples))
 
     def _fragile(self, name: str, claim: Claim) -> Array:
-        if self.case.is_hard:
+        if self.case.is_hard or self._vanishes(name, claim):
             harmless, is_hopeless = self._on_hard_input(name, claim)
         else:
             # Among many ordinary elements, some lie so near 0 that no digit of them counts.
@@ -80,13 +81,17 @@ class Triage:
             return harmless & self._is_rounding(name, claim) | is_hopeless
         return is_hopeless
 
+    def _vanishes(self, name: str, claim: Claim) -> bool:
+        """Whether the whole truth cancels, as the gradient of a softmax's sum does."""
+        is_drawn = self.case.recipe is not None and self.case.recipe.source != "given"
+        return is_drawn and _peak(claim) < DUST * self.usual_size(name)
+
     def _on_hard_input(self, name: str, claim: Claim) -> tuple[Array, Array]:
         """Where a rounding error would be harmless, and where even float64 has too few digits."""
         precision, usual = claim.precision or self.case.form.precision, self.usual_size(name)
         if cotangents := self.case.cotangents.values():
             usual *= max(np.abs(widen(g)).max(initial=0) for g in cotangents)
-        is_known = np.isfinite(claim.expected) & claim.judged
-        peak = np.abs(claim.expected).max(where=is_known, initial=0)
+        peak = _peak(claim)
         size, is_lost = max(peak, usual), ~np.isfinite(claim.got)
 
         share = _WRECKED_EPS * precision.eps if precision.is_half else _WRECKED
@@ -110,7 +115,9 @@ class Triage:
         wide = (self._wide or {}).get(name)
         if wide is None or np.shape(wide) != claim.got.shape:
             return np.asarray(self.case.is_hard and bool(self.case.large))
-        wider = Claim(widen(wide), "close to", claim.expected, claim.allowed, claim.of)
+        # Float64 rounds too, and so loses a result that is far smaller than its terms.
+        allowed = claim.allowed + DUST * self.usual_size(name)
+        wider = Claim(widen(wide), "close to", claim.expected, allowed, claim.of)
         overflows = ~np.isfinite(wider.got) & ~np.isfinite(claim.got)
         return np.asarray((wider.shares <= 1) | overflows)
 
@@ -132,6 +139,11 @@ class Triage:
 
 def unlike(case: Case) -> str:
     return f"with a sign or a 0 in {listed([*case.unlike_examples])} that the examples never have"
+
+
+def _peak(claim: Claim) -> float:
+    is_known = np.isfinite(claim.expected) & claim.judged
+    return float(np.abs(claim.expected).max(where=is_known, initial=0))
 
 
 def _error(claim: Claim) -> Array:

@@ -32,6 +32,7 @@ from mathcheck.properties.inputs.shapes import Sizes
 from mathcheck.properties.laws.law import Broken, Inapplicable, ReturnedNothing
 from mathcheck.properties.laws.trial import Outcome
 from mathcheck.properties.oracle import Oracle
+from mathcheck.properties.usual_sizes import UsualSizes
 
 _UNWRITTEN = 0x55
 """Each byte of a buffer of integers before the call, since they have no NaN."""
@@ -89,8 +90,6 @@ class BoundKernel:
     """The kinds of note that may stand in place of a failure."""
     noted: dict[NoteKind, Note] = field(default_factory=dict)
     """The first of each that did."""
-    usual_sizes: dict[object, dict[str, float]] = field(default_factory=dict)
-    """By the shapes of a case: the RMS of each true result or gradient on ordinary input."""
     runs_at: dict[Form, Sizes] = field(default_factory=dict)
     """For each form, sizes at which it has run."""
     tried: dict[Form, tuple[Case, object]] = field(default_factory=dict)
@@ -124,6 +123,10 @@ class BoundKernel:
     def takes_far_arrays(self) -> bool:
         """A sparse mapping cannot go to a device, and would cost a compilation."""
         return self.target.device == "cpu" and "strided" in self.layouts and not self.compiles
+
+    @cached_property
+    def usual_sizes(self) -> UsualSizes:
+        return UsualSizes(self.oracle, self.forms[0])
 
     @cached_property
     def parameters(self) -> Parameters:

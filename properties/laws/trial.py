@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Protocol
@@ -14,16 +13,14 @@ from mathcheck.judging.claims import Claim
 from mathcheck.judging.precision import Array, is_identical, is_real, widen
 from mathcheck.judging.remarks import Note, NoteKind
 from mathcheck.properties.bounds import Given
-from mathcheck.properties.inputs.arguments import Origin
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.limits import Limits
-from mathcheck.properties.inputs.recipes import Recipe
-from mathcheck.properties.inputs.regimes import PLAIN
 from mathcheck.properties.inputs.shapes import shape_of
 from mathcheck.properties.laws.failure import Failure
 from mathcheck.properties.laws.law import Broken, Expired, Inapplicable, Law
 from mathcheck.properties.oracle import Estimate, Expected, Oracle
 from mathcheck.properties.triage import Triage
+from mathcheck.properties.usual_sizes import UsualSizes
 
 DERIVATIVE_SLACK = 4
 """The derivative of an approximation is further off than its value."""
@@ -90,7 +87,7 @@ class Kernel(Protocol):
     def noted(self) -> dict[NoteKind, Note]: ...
 
     @property
-    def usual_sizes(self) -> dict[object, dict[str, float]]: ...
+    def usual_sizes(self) -> UsualSizes: ...
 
     def check_deadline(self) -> None:
         """Ends the search, by raising, if its time is up."""
@@ -384,7 +381,10 @@ class Trial:
         `got` has each result in float64 and as it came.
         """
         triage = Triage(
-            case, self._run, partial(self.kernel.wider, case), partial(self._usual_size, case)
+            case,
+            self._run,
+            partial(self.kernel.wider, case),
+            partial(self.kernel.usual_sizes.of, case),
         )
         while True:
             estimate = estimates.latest
@@ -433,43 +433,6 @@ class Trial:
             return self.kernel.call(case).results
         except Broken:
             return None
-
-    def _usual_size(self, case: Case, name: str) -> float:
-        """The RMS of a true result or gradient, on ordinary input of the same shapes."""
-        key = tuple((each, x.shape) for each, x in case.arrays.items())
-        if key not in (known := self.kernel.usual_sizes):
-            source: Origin = "given" if case.recipe else "ordinary"  # Else its shapes are new.
-            usual = Recipe(case.form, case.sizes, source=source, cotangent=PLAIN)
-            known[key] = {}
-            with suppress(Inapplicable):
-                known[key] = _sizes_on(self.kernel.oracle, case, usual)
-        return known[key].get(name, 0.0)
-
-
-def _sizes_on(oracle: Oracle, like: Case, recipe: Recipe) -> dict[str, float]:
-    if like.recipe and like.recipe.form.space.builder:  # Its own form holds hard draws.
-        case = replace(recipe, form=like.recipe.form, sizes=like.recipe.sizes).build(
-            bool(like.cotangents)
-        )
-    else:
-        case = recipe.build(bool(like.cotangents))
-    if not case.cotangents:
-        estimates = oracle.values(case)
-    else:
-        fitted = {
-            name: np.resize(g, like.cotangents[name].shape)
-            for name, g in case.cotangents.items()
-            if "?" in case.form.named[name].dims
-        }
-        estimates = oracle.gradients(case.with_arrays(fitted))
-    finite = {
-        name: it.exact[np.isfinite(it.exact)] for name, it in next(estimates).expected.items()
-    }
-    return {
-        name: float(np.sqrt(np.mean(np.square(x, dtype=float))))
-        for name, x in finite.items()
-        if x.size
-    }
 
 
 def _may_come_right(claims: list[Claim], estimate: Estimate) -> bool:

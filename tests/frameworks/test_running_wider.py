@@ -187,3 +187,15 @@ def test_ctc_loss_against_itself():
     targets, lengths = torch.tensor([[1, 2, 2], [3, 1, 4]]), torch.tensor([12, 9])
     inputs = [normal(12, 2, 5).log_softmax(-1), targets, lengths, torch.tensor([3, 2])]
     return compare(F.ctc_loss, F.ctc_loss, inputs)
+
+
+def test_rounding_shows_where_the_whole_gradient_cancels():
+    def eager(x):
+        centred = x - x.mean(-1, keepdim=True)
+        return centred / torch.sqrt(x.var(-1, keepdim=True, correction=0) + 1e-5)
+
+    assert compare(eager, lambda x: F.layer_norm(x, x.shape[-1:]), ["rows 768"], "bfloat16").ok
+
+
+def test_what_even_float64_rounds_away_is_no_wrong_formula():
+    assert compare(lambda x: 0.5 * torch.tanh(0.5 * x) + 0.5, torch.sigmoid, ["n"]).ok
