@@ -37,6 +37,7 @@ class Triage:
     """The kernel's own on another case, unless it raises."""
     run_wider: Callable[[], Mapping[str, Array] | None]
     """The same on this case, with no rounding, if it can run so."""
+    overflows_in_float16: Callable[[], bool]
     usual_size: Callable[[str], float]
     """The RMS of one of them on ordinary input."""
 
@@ -97,6 +98,8 @@ class Triage:
         share = _WRECKED_EPS * precision.eps if precision.is_half else _WRECKED
         # It takes two large arguments to make scores of 1e8, which no caller does.
         is_far_fetched = len(self.case.large) > 1 and (bool(cotangents) or is_lost)
+        if np.any(is_far_fetched & is_lost) and not cotangents and self._has_given_up_range:
+            is_far_fetched = False
         harmless = (_error(claim) <= share * size) | is_far_fetched
 
         # Where the truth overflows or has no digit, NaN may spread anywhere.
@@ -105,6 +108,11 @@ class Triage:
         # The inverse of a triangle grows exponentially with its elements.
         is_insane = self._has_triangle and peak > _SANE * usual
         return np.asarray(harmless), np.asarray((has_no_digits & is_lost) | is_insane)
+
+    @cached_property
+    def _has_given_up_range(self) -> bool:
+        """Callers choose bfloat16 or float32 since their values outgrow float16."""
+        return self.case.form.narrowest.name != "float16" and self.overflows_in_float16()
 
     @property
     def _has_triangle(self) -> bool:

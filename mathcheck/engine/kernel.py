@@ -180,6 +180,11 @@ class BoundKernel:
             self.work_on_twins += TWINNING * rounding.meter.work
         return outcome.gradients if case.cotangents else outcome.results
 
+    def overflows_in_float16(self, case: Case) -> bool:
+        """Whether that is the dtype in which a value first overflows."""
+        rounding = Rounding(lambda line: False)
+        return self.wider(case, rounding) is not None and rounding.overflowed_in_float16
+
     def is_safe_at_other_shapes(self, usual: Case) -> bool:
         """Compiled code may trust its sizes. Only a worker or an interpreter survives that."""
         if self.target.is_supervised or self.framework.checks_bounds or self.compiles:

@@ -10,6 +10,7 @@ from types import FrameType
 
 from mathcheck.cost import Meter
 from mathcheck.frames import Line, running_line
+from mathcheck.judging.precision import Precision
 
 _MOST_WORK = 1000
 """A run that would take over about a second is given up."""
@@ -30,6 +31,7 @@ class Rounding:
     eps² over those results."""
     overflowed: Line | None = None
     """The first of those whose result the dtype cannot hold at all."""
+    overflowed_in_float16: bool = False
     keeps_a_rounding: bool = False
     """Some step rounded all the same, as a cast to float8 does."""
     meter: Meter = field(default_factory=Meter)
@@ -51,3 +53,4 @@ class Rounding:
         self.lossy[line] = self.lossy.get(line, 0) + eps**2
         if overflows and not self.overflowed:
             self.overflowed = line
+            self.overflowed_in_float16 = eps == Precision.of("float16").eps

@@ -95,6 +95,8 @@ class Kernel(Protocol):
     def wider(self, case: Case) -> Mapping[str, Array] | None:
         """Its results, or with cotangents its gradients, when it runs with no rounding."""
 
+    def overflows_in_float16(self, case: Case) -> bool: ...
+
     def call(self, case: Case, junk: float = np.nan, fresh: float | None = None) -> Outcome:
         """`junk` lies around the arrays, and `fresh` is what uninitialised memory holds."""
 
@@ -384,6 +386,7 @@ class Trial:
             case,
             self._run,
             partial(self.kernel.wider, case),
+            partial(self.kernel.overflows_in_float16, case),
             partial(self.kernel.usual_sizes.of, case),
         )
         while True:
