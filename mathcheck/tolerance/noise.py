@@ -92,8 +92,8 @@ class Noise:
 
     def __post_init__(self) -> None:
         self._start = 7919 * self.seed
-        self._products: dict[int, float] = {}
-        """The size of the terms of the last product with so many elements."""
+        self._largest_product = 0.0
+        """The size of the terms of the largest matrix product so far."""
 
     def uniform(self, shape: tuple[int, ...]) -> Array:
         """Numbers from −1 to 1."""
@@ -174,28 +174,23 @@ class Noise:
         if may_be_steep and not delta * _peak(operands[0]) <= _LINEAR:
             # The error of a large exponent or angle is no longer small in the result.
             size = np.abs(operands[0])  # Past a mask's, and any product's so far, it is a mask.
-            masked = max(-masks.CERTAIN, _PEAKS**2 * max(self._products.values(), default=0))
+            masked = max(-masks.CERTAIN, _PEAKS**2 * self._largest_product)
             trace.jumps = bool(delta * np.max(size, where=size < masked, initial=0) > _LINEAR)
         overflowed = np.isinf(values)
         result = values if values.flags.c_contiguous else values.copy()
-        if name in ("exp", "exp2"):  # What underflows to 0 is not known to be 0.
-            np.maximum(result, FLOAT64.subnormal, out=result)
         self.shake(result, delta + self.summing(terms))
         if (cancelled := operations.CANCELLED.get(name)) and operands:
             is_backward = name == "log_softmax" and len(operands) == 2
             term = np.abs(operands[0]) if is_backward else cancelled(operands[0])
             result += term * delta * self.uniform(values.shape)
-        if name == "softmax" and len(operands) == 2 and values.size in self._products:
-            # Attention's fused backward pass takes Σ p · dp from the rounded output instead.
-            rows = self.uniform((*values.shape[:-1], 1))
-            result += operands[1] * (rows * (delta * self._products[values.size]))
-        elif name in operations.PAIRWISE and len(operands) > 1:
+        if name in operations.PAIRWISE and len(operands) > 1:
             trace.made(math.prod(operands[0].shape[:-1]) * operands[1].shape[-2])
         if name in operations.PRODUCTS:
             trace.multiplications += values.size * terms
             sizes = (_peak(x) for x in operands[-2:] if np.ndim(x))
-            self._products[values.size] = math.prod(sizes) * math.sqrt(terms) / _PEAKS
-            if name == "convolution" and math.isfinite(spread := self._products[values.size]):
+            spread = math.prod(sizes) * math.sqrt(terms) / _PEAKS
+            self._largest_product = max(self._largest_product, spread)
+            if name == "convolution" and math.isfinite(spread):
                 # Winograd's method and the FFT mix each window with its neighbours.
                 result += self.fine * spread * self.uniform(values.shape)
             if self.ceiling < math.inf and any(_peak(x) > self.ceiling for x in operands):
