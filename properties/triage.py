@@ -74,10 +74,8 @@ class Triage:
         else:
             # Among many ordinary elements, some lie so near 0 that no digit of them counts.
             allowed = np.broadcast_to(claim.allowed, claim.got.shape)
-            harmless, is_hopeless = (
-                _error(claim) <= np.median(allowed[claim.judged]),
-                np.asarray(False),
-            )
+            harmless = _error(claim) <= np.median(allowed[claim.judged])
+            is_hopeless = np.asarray(False)
         if (harmless & ~is_hopeless & (claim.shares > 1)).any():
             return harmless & self._is_rounding(name, claim) | is_hopeless
         return is_hopeless

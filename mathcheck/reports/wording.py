@@ -25,7 +25,7 @@ _FEW_INPUTS = 10
 
 _FAULTS = {
     "formula": "formula: it is wrong even in float64",
-    "precision": "precision: it is right in float64",
+    "precision": "precision: more digits, or more range, would mend it",
 }
 
 
