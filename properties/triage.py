@@ -12,7 +12,7 @@ import numpy as np
 
 from mathcheck.errors import listed
 from mathcheck.judging.claims import Claim
-from mathcheck.judging.precision import Array, widen
+from mathcheck.judging.precision import Array, Precision, is_real, widen
 from mathcheck.judging.remarks import Note, NoteKind
 from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.usual_sizes import DUST
@@ -94,6 +94,8 @@ class Triage:
         size, is_lost = max(peak, usual), ~np.isfinite(claim.got)
 
         share = _WRECKED_EPS * precision.eps if precision.is_half else _WRECKED
+        if not cotangents and self._is_wide_state(name):
+            share = 0  # State is kept wide so that small steps add up, over many calls.
         # It takes two large arguments to make scores of 1e8, which no caller does.
         is_far_fetched = len(self.case.large) > 1 and (bool(cotangents) or is_lost)
         if np.any(is_far_fetched & is_lost) and not cotangents and self._has_given_up_range:
@@ -106,6 +108,11 @@ class Triage:
         # The inverse of a triangle grows exponentially with its elements.
         is_insane = self._has_triangle and peak > _SANE * usual
         return np.asarray(harmless), np.asarray((has_no_digits & is_lost) | is_insane)
+
+    def _is_wide_state(self, name: str) -> bool:
+        form = self.case.form
+        is_real_state = name in form.state and is_real(values := self.case.args[name])
+        return is_real_state and Precision.of(values.dtype.name).eps < form.narrowest.eps
 
     @cached_property
     def _has_given_up_range(self) -> bool:
