@@ -1,7 +1,8 @@
 """Finds by experiment whether a failure is of formula or of precision, and the line at fault."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
+from operator import eq, ne
 
 import numpy as np
 
@@ -68,10 +69,9 @@ class Experiment:
 
     def fault(self) -> Fault | None:
         """It cannot be told unless twins that round at every step fail as the real run does."""
-        if not (self._left(lambda line: True) or 0) > _MENDED:
+        if not (self._left(Rounding(lambda line: True)) or 0) > _MENDED:
             return None
-        rounding = Rounding(lambda line: False)
-        left = self._left(None, rounding)
+        rounding, left = self._unrounded
         if left is None or (left > _GONE and rounding.keeps_a_rounding):
             return None
         # What overflows the dtype may overflow float64 as well.
@@ -83,27 +83,30 @@ class Experiment:
     def lossy_line(self) -> Line | None:
         """Where a value first overflows, or the line that must keep its digits, or else the last of
         those that do the most harm alone: that is where the others' errors come to light."""
-        seen = Rounding(lambda line: False)
-        self._left(None, seen)
+        seen, _ = self._unrounded
         # Those that round most coarsely, and most often, are tried first.
         likeliest = sorted(seen.lossy, key=seen.lossy.__getitem__, reverse=True)
         affordable = likeliest[: max(1, int(_BUDGET / (2 * seen.meter.work)))]
         lines = [line for line in seen.lossy if line in affordable]
         if seen.overflowed or len(lines) < 2:
             return seen.overflowed or next(iter(lines), None)
-        harm = {line: self._left(lambda other, line=line: other == line) or 0 for line in lines}  # type: ignore[misc]
+        harm = {line: self._left(Rounding(partial(eq, line))) or 0 for line in lines}
         suspects = [line for line in lines if harm[line] >= _AS_HARMFUL * max(harm.values()) > 0]
         if len(suspects) < 2:
             return next(iter(suspects), None)
-        left = {line: self._left(lambda other, line=line: other != line) for line in suspects}  # type: ignore[misc]
+        left = {line: self._left(Rounding(partial(ne, line))) for line in suspects}
         mending = {line: it for line, it in left.items() if it is not None and it < _MENDED}
         return min(mending, key=mending.__getitem__) if mending else suspects[-1]
 
-    def _left(
-        self, rounds: Callable[[Line | None], bool] | None, rounding: Rounding | None = None
-    ) -> float | None:
+    @cached_property
+    def _unrounded(self) -> tuple[Rounding, float | None]:
+        """What a run in which no line rounds has seen, and the share of the error that it left."""
+        rounding = Rounding(lambda line: False)
+        return rounding, self._left(rounding)
+
+    def _left(self, rounding: Rounding) -> float | None:
         """The share of the real error that is left when only some lines round."""
-        results = self.kernel.wider(self.case, rounding or Rounding(rounds))
+        results = self.kernel.wider(self.case, rounding)
         if results is None:
             return None
         shares = []
