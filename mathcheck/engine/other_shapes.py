@@ -20,21 +20,12 @@ from mathcheck.properties.inputs.cases import Case
 from mathcheck.properties.inputs.forms import Form
 from mathcheck.properties.inputs.given import Example, Unwritten
 from mathcheck.properties.inputs.recipes import Recipe
-from mathcheck.properties.laws import memory, universal
+from mathcheck.properties.laws import universal
 from mathcheck.properties.laws.law import Inapplicable
+from mathcheck.properties.laws.one_input import ON_ONE_INPUT
 from mathcheck.properties.laws.trial import Trial
 
-_LAWS = (
-    universal.runs,
-    universal.has_right_shape,
-    memory.writes_only_inside_its_arrays,
-    memory.ignores_uninitialised_memory,
-    universal.is_finite,
-    universal.matches_reference,
-    universal.gradient_runs,
-    universal.gradient_is_finite,
-    universal.gradient_matches_reference,
-)
+_LAWS = [law for law in ON_ONE_INPUT if law is not universal.leaves_inputs_unchanged]
 
 _PAST_A_BLOCK = (257, 1025)
 """Lengths at which a kernel that is built on one block needs a second."""

@@ -28,8 +28,8 @@ from mathcheck.properties.inputs.layouts import LAYOUTS
 from mathcheck.properties.inputs.limits import Limits
 from mathcheck.properties.inputs.recipes import Recipe
 from mathcheck.properties.inputs.regimes import Regime
-from mathcheck.properties.laws import memory, universal
 from mathcheck.properties.laws.failure import Failure
+from mathcheck.properties.laws.one_input import ON_ONE_INPUT
 from mathcheck.properties.laws.universal import runs
 from mathcheck.runner.deaths import with_failure
 from mathcheck.runner.workers import watched
@@ -39,20 +39,6 @@ from mathcheck.vetting.copying import copy_weights
 from mathcheck.vetting.referee import Referee, Remote, held_by
 
 _SLIPS = (NameError, AttributeError, TypeError)
-
-_ON_ONE_INPUT = (
-    runs,
-    universal.has_right_shape,
-    universal.leaves_inputs_unchanged,
-    memory.writes_only_inside_its_arrays,
-    memory.ignores_uninitialised_memory,
-    universal.is_finite,
-    universal.matches_reference,
-    universal.gradient_runs,
-    universal.gradient_is_finite,
-    universal.gradient_matches_reference,
-)
-"""The other laws take more calls, and seldom depend on a size, layout or dtype."""
 
 _ACROSS_BLOCKS = (Regime("rising", 10), Regime(scale=3))
 """In a problem's own `rand`, all blocks have the same maximum, and so need no rescaling."""
@@ -99,7 +85,7 @@ def spot_check(
         result = run.rehearsed()
         if result.verdict.failures:
             return result
-        target = replace(run.target, op=replace(run.target.op, common_laws=_ON_ONE_INPUT))
+        target = replace(run.target, op=replace(run.target.op, common_laws=ON_ONE_INPUT))
         form = target.op.signature.form(target.ranks[0], None, 0, {})
         recipes = [Recipe(form, form.space.usual, source="given")]
         recipes += [Recipe(form, form.space.usual, _ACROSS_BLOCKS, revealing=True)] * varied
